@@ -1,0 +1,33 @@
+#![doc = include_str!("../README.md")]
+
+mod backend;
+mod context;
+mod header;
+mod overflow;
+mod pthread;
+mod threads;
+
+#[cfg_attr(
+    not(all(
+        target_os = "linux",
+        target_env = "gnu",
+        any(target_arch = "x86_64", target_arch = "aarch64"),
+        not(target_feature = "crt-static"),
+    )),
+    path = "no_fast.rs"
+)]
+mod fast;
+
+pub use backend::{BackendKind, Choice, backend};
+pub use context::{
+    Body, Claimed, Context, OsTid, adopt_thread, create, create_in, leave, retire, switch,
+};
+pub use overflow::{ThreadGuard, prepare_thread};
+
+/// Stops the process, where going on would be unsound and nobody can be told.
+#[cold]
+fn fatal(message: impl std::fmt::Display) -> ! {
+    use std::io::Write;
+    let _ = writeln!(std::io::stderr(), "gmp: fatal: {message}");
+    std::process::abort()
+}

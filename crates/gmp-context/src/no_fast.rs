@@ -1,0 +1,14 @@
+//! Takes the fast backend's place on targets that lack it.
+
+pub(crate) type Fast = crate::threads::Threads;
+
+const WHY: &str =
+    "the fast backend needs Linux on x86-64 or AArch64, with glibc linked dynamically";
+
+pub(crate) const UNAVAILABLE: Option<&str> = Some(WHY);
+
+pub(crate) fn self_test() -> Result<(), String> {
+    Err(WHY.into())
+}
+
+pub(crate) unsafe fn prefetch(_context: crate::header::Raw) {}
