@@ -10,16 +10,15 @@ fn against_fire(check: fn(&Timers<()>, gmp_timer::Key, &AtomicBool)) {
     loom::model(move || {
         let shared = Arc::new((Timers::new(), AtomicBool::new(false)));
         let (key, _) = shared.0.insert(Tick(1), ());
-        let firing = loom::thread::spawn({
+        let checking = loom::thread::spawn({
             let shared = shared.clone();
-            move || {
-                shared
-                    .0
-                    .fire(Tick(1), 1, |()| shared.1.store(true, Relaxed))
-            }
+            move || check(&shared.0, key, &shared.1)
         });
-        check(&shared.0, key, &shared.1);
-        firing.join().unwrap();
+        // On the first thread, or loom never tries a lone load in `check` after this call's store.
+        shared
+            .0
+            .fire(Tick(1), 1, |()| shared.1.store(true, Relaxed));
+        checking.join().unwrap();
         assert_eq!(shared.0.next(), Tick::NEVER);
     });
 }
