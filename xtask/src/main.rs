@@ -1,6 +1,10 @@
 //! The project's automation, with one module for each subcommand.
 
+mod bench;
+mod child;
+mod examples;
 mod loom;
+mod package;
 mod test;
 mod workspace;
 
@@ -15,6 +19,12 @@ enum Task {
     Test,
     /// Check the concurrency models with loom
     Loom(loom::Args),
+    /// Measure gmp beside Go, tokio and others
+    Bench(bench::Args),
+    /// Run every example of every crate
+    Examples,
+    /// Check that the packages work outside the checkout
+    Package(package::Args),
 }
 
 fn main() -> anyhow::Result<()> {
@@ -24,5 +34,8 @@ fn main() -> anyhow::Result<()> {
     match task {
         Task::Test => test::run(&sh),
         Task::Loom(args) => loom::run(&sh, &args),
+        Task::Bench(args) => bench::run(&sh, &args),
+        Task::Examples => examples::run(&sh),
+        Task::Package(args) => package::run(&sh, &args),
     }
 }
