@@ -30,7 +30,9 @@ pub(crate) fn run(sh: &Shell) -> Result<()> {
     for package in crates_with(sh, "Cargo.toml")? {
         // Crates are built one at a time because their examples may share a name.
         let examples = build(sh, &package)?;
-        ensure!(!examples.is_empty(), "`{package}` has no example");
+        if examples.is_empty() {
+            failed.push(format!("{package} has none"));
+        }
         for (name, binary) in examples {
             count += 1;
             let server = SERVERS

@@ -8,6 +8,8 @@ mod package;
 mod test;
 mod workspace;
 
+use std::process::ExitCode;
+
 use clap::Parser;
 use xshell::Shell;
 
@@ -27,8 +29,17 @@ enum Task {
     Package(package::Args),
 }
 
-fn main() -> anyhow::Result<()> {
-    let task = Task::parse();
+fn main() -> ExitCode {
+    match run(Task::parse()) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn run(task: Task) -> anyhow::Result<()> {
     let sh = Shell::new()?;
     sh.change_dir(workspace::root());
     match task {

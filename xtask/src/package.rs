@@ -27,9 +27,8 @@ pub(crate) fn run(sh: &Shell, args: &Args) -> Result<()> {
     let outside = sh.create_temp_dir()?;
 
     // This also builds each package alone, against the packages of the crates that it needs.
-    // Cargo takes a registry's sources to be immutable, so nothing from an earlier run is kept.
-    let packaged = work.join("packaged");
-    sh.remove_path(&packaged)?;
+    // Cargo caches their sources by directory and version, so each run needs a new directory.
+    let packaged = outside.path().join("packaged");
     cmd!(
         sh,
         "cargo package --workspace --exclude xtask --allow-dirty --target-dir {packaged}"
