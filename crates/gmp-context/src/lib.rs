@@ -2,6 +2,7 @@
 
 mod backend;
 mod context;
+mod generator;
 mod header;
 mod overflow;
 mod pthread;
@@ -22,6 +23,7 @@ pub use backend::{BackendKind, Choice, backend};
 pub use context::{
     Body, Claimed, Context, OsTid, adopt_thread, create, create_in, leave, retire, switch,
 };
+pub use generator::{Generator, Yielder};
 pub use overflow::{ThreadGuard, prepare_thread};
 
 /// Stops the process, where going on would be unsound and nobody can be told.

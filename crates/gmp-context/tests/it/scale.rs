@@ -1,0 +1,80 @@
+//! Memory: what contexts take, and that it comes back.
+
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::time::Instant;
+use std::{fs, ptr};
+
+use gmp_stack::page_size;
+
+use crate::support::{Task, dive, finish, is_fast, isolated, pause, scaled};
+
+/// Resident memory and page tables, in bytes.
+fn memory() -> usize {
+    let status = fs::read_to_string("/proc/self/status").unwrap();
+    let lines = status
+        .lines()
+        .filter(|line| line.starts_with("RssAnon:") || line.starts_with("VmPTE:"));
+    lines
+        .map(|line| {
+            line.split_whitespace()
+                .nth(1)
+                .unwrap()
+                .parse::<usize>()
+                .unwrap()
+                << 10
+        })
+        .sum()
+}
+
+#[test]
+fn suspended_contexts_are_small_and_their_memory_comes_back() {
+    isolated(|| {
+        let count = scaled(40_000, 500);
+        let (before, start) = (memory(), Instant::now());
+        let tasks = Task::many(count, |_| pause());
+        tasks.iter().for_each(|task| task.step());
+        let (taken, made) = (memory() - before, start.elapsed());
+        tasks.chunks(256).for_each(finish);
+        let kept = memory().saturating_sub(before);
+        eprintln!(
+            "{} bytes each, of which {} are kept; {:?} to make, {:?} to retire",
+            taken / count,
+            kept / count,
+            made / count as u32,
+            (start.elapsed() - made) / count as u32
+        );
+        assert!(kept < taken / 4);
+        // Two pages, page tables, and a few allocations.
+        assert!(!is_fast() || taken / count < 2 * page_size() + 3500);
+    });
+}
+
+#[test]
+fn trimming_gives_back_the_pages_of_a_deep_call() {
+    const DEPTH: usize = 800 << 10;
+    static DEEPEST: AtomicUsize = AtomicUsize::new(0);
+    let resident = || {
+        let mut pages = vec![0u8; DEPTH / page_size()];
+        let start =
+            ptr::without_provenance_mut(DEEPEST.load(Relaxed).next_multiple_of(page_size()));
+        // SAFETY: there is one byte for each page.
+        assert_eq!(
+            unsafe { libc::mincore(start, DEPTH, pages.as_mut_ptr()) },
+            0
+        );
+        100 * pages.iter().filter(|&&page| page & 1 != 0).count() / pages.len()
+    };
+    let task = Task::new(|| {
+        dive(DEPTH, &mut || {
+            DEEPEST.store(
+                ptr::from_ref(std::hint::black_box(&vec![0u8; 0])).addr(),
+                Relaxed,
+            )
+        })
+    });
+    task.step();
+    assert!(resident() > 95);
+    task.claim().trim();
+    assert!(resident() < 5);
+    finish(&[task]);
+}
