@@ -81,10 +81,8 @@ fn retiring_runs_thread_local_and_key_destructors_once_each() {
     // Enough keys to need glibc's second level.
     let keys = [0; 40].map(|mut key| {
         // SAFETY: the key is written, and the destructor is valid.
-        assert_eq!(
-            unsafe { libc::pthread_key_create(&mut key, Some(count)) },
-            0
-        );
+        let created = unsafe { libc::pthread_key_create(&mut key, Some(count)) };
+        assert_eq!(created, 0);
         key
     });
     let alive = Arc::new(());

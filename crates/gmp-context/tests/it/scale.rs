@@ -58,10 +58,8 @@ fn trimming_gives_back_the_pages_of_a_deep_call() {
         let start =
             ptr::without_provenance_mut(DEEPEST.load(Relaxed).next_multiple_of(page_size()));
         // SAFETY: there is one byte for each page.
-        assert_eq!(
-            unsafe { libc::mincore(start, DEPTH, pages.as_mut_ptr()) },
-            0
-        );
+        let status = unsafe { libc::mincore(start, DEPTH, pages.as_mut_ptr()) };
+        assert_eq!(status, 0);
         100 * pages.iter().filter(|&&page| page & 1 != 0).count() / pages.len()
     };
     let task = Task::new(|| {
