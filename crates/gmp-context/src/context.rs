@@ -5,6 +5,7 @@ use std::hash::{Hash, Hasher};
 use std::marker::PhantomData;
 use std::mem::ManuallyDrop;
 use std::ptr::{self, NonNull};
+use std::sync::atomic::Ordering::Relaxed;
 use std::{fmt, io};
 
 use gmp_stack::{Latch, Pool, StackSource};
@@ -103,7 +104,7 @@ impl<B> Context<B> {
         self.raw.cold().stack_size
     }
 
-    /// Starts to load what resuming the context will touch.
+    /// Starts to load the saved frames and the first lines of TLS, ahead of a switch.
     ///
     /// # Safety
     /// The context has not been retired.
@@ -209,7 +210,7 @@ impl<B> Claimed<B> {
         let raw = self.0.raw;
         let stack = raw.cold().stack.range();
         if !self.has_started()
-            || !(stack.start + VISIT_ROOM..stack.end).contains(&raw.core().sp.get())
+            || !(stack.start + VISIT_ROOM..stack.end).contains(&raw.core().sp.load(Relaxed))
         {
             return false;
         }
@@ -310,7 +311,7 @@ pub(crate) fn create_on<B: Body>(
             life: Cell::new(Life::Unstarted),
             tp_offset: Cell::new(0),
             link: Cell::new(ptr::null()),
-            sp: Cell::new(0),
+            sp: 0.into(),
         };
         // SAFETY: the backend chose an aligned place with room for both, in a stack that is ours.
         unsafe {

@@ -19,6 +19,7 @@ mod arch;
 
 use std::ffi::c_void;
 use std::ptr::{self, NonNull};
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 use std::{io, thread};
 
@@ -173,16 +174,18 @@ unsafe fn serve(context: Raw, mut errand: Errand) {
     while let Some(mut visit) = errand {
         // SAFETY: the visitor lends it until we yield.
         unsafe { visit.as_mut() }.run();
-        context.core().sp.set(arch::stack_pointer());
+        context.core().sp.store(arch::stack_pointer(), Relaxed);
         errand = yielder(context).suspend(None);
     }
 }
 
-/// Starts to load the lines that resuming touches. It reads nothing, so it never waits for memory.
+/// Starts to load the lines that resuming touches.
 #[inline(always)]
 pub(crate) unsafe fn prefetch(context: Raw) {
-    let core = context.0.as_ptr().cast::<u8>().cast_const();
-    arch::prefetch(core);
+    let frames = ptr::without_provenance::<u8>(context.core().sp.load(Relaxed));
+    (0..3).for_each(|line| arch::prefetch(frames.wrapping_add(line * CACHE_LINE)));
+    arch::prefetch(tp(context).0);
+    arch::prefetch(tp(context).0.wrapping_offset(arch::PROGRAM_TLS));
     arch::prefetch(own(context).cast());
 }
 
@@ -292,7 +295,7 @@ impl Backend for Fast {
 
     #[inline(always)]
     unsafe fn suspend(from: Raw, to: Option<Raw>) {
-        from.core().sp.set(arch::stack_pointer());
+        from.core().sp.store(arch::stack_pointer(), Relaxed);
         let errand = yielder(from).suspend(to);
         if errand.is_some() {
             // SAFETY: it came from `relay_visit`.
@@ -311,7 +314,7 @@ impl Backend for Fast {
             context
                 .cold()
                 .stack
-                .trim(context.core().sp.get() - SUSPEND_MARGIN)
+                .trim(context.core().sp.load(Relaxed) - SUSPEND_MARGIN)
         };
     }
 

@@ -14,6 +14,7 @@ use std::alloc::Layout;
 use std::cell::Cell;
 use std::fmt;
 use std::ptr::{self, NonNull};
+use std::sync::atomic::AtomicUsize;
 
 use gmp_stack::{Latch, Stack, StackSource};
 
@@ -38,8 +39,9 @@ pub(crate) struct Core {
     pub(crate) tp_offset: Cell<u32>,
     /// The backend's handle on the context.
     pub(crate) link: Cell<*const ()>,
-    /// Roughly the stack pointer, while suspended.
-    pub(crate) sp: Cell<usize>,
+    /// Roughly the stack pointer, while suspended. Relaxed: the latch orders every use of it but a
+    /// prefetch, to which any value will do.
+    pub(crate) sp: AtomicUsize,
 }
 
 /// What is needed only to make, trim, report on and retire a context.

@@ -5,6 +5,7 @@
 
 use std::ffi::c_void;
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
+use std::sync::atomic::Ordering::Relaxed;
 use std::{io, ptr};
 
 use gmp_stack::{Latch, Request, Stack, keeping_errno, page_size};
@@ -235,7 +236,7 @@ impl Backend for Threads {
         keeping_errno(|| {
             let this = stand_in(from);
             let baton = this.take_baton();
-            from.core().sp.set(frame_address());
+            from.core().sp.store(frame_address(), Relaxed);
             // SAFETY: from here the thread only waits, and an early order keeps in the mailbox.
             unsafe { from.release() };
             match to {

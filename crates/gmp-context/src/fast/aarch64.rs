@@ -5,6 +5,9 @@ use std::arch::{asm, naked_asm};
 use super::glibc::Tp;
 use crate::header::Raw;
 
+/// Where the program's own thread-locals go on, past the thread pointer's cache line.
+pub(super) const PROGRAM_TLS: isize = 64;
+
 pub(super) fn detect() {}
 
 /// How many bytes of a thread's block lie below and above its thread pointer, given glibc's static
