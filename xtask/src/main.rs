@@ -2,8 +2,10 @@
 
 mod bench;
 mod child;
+mod compat;
 mod examples;
 mod loom;
+mod old_kernel;
 mod package;
 mod test;
 mod workspace;
@@ -27,6 +29,10 @@ enum Task {
     Examples,
     /// Check that the packages work outside the checkout
     Package(package::Args),
+    /// Run the tests on other glibcs, CPUs, kernels and targets
+    Compat(compat::Args),
+    /// Run a command without guard markers, `process_madvise` and `membarrier`
+    OldKernel(old_kernel::Args),
 }
 
 fn main() -> ExitCode {
@@ -48,5 +54,7 @@ fn run(task: Task) -> anyhow::Result<()> {
         Task::Bench(args) => bench::run(&sh, &args),
         Task::Examples => examples::run(&sh),
         Task::Package(args) => package::run(&sh, &args),
+        Task::Compat(args) => compat::run(&sh, &args),
+        Task::OldKernel(args) => old_kernel::run(&args),
     }
 }

@@ -4,8 +4,8 @@
 //! time. A context's TLS is simply its thread's.
 
 use std::ffi::c_void;
-use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::{io, ptr};
 
 use gmp_stack::{Latch, Request, Stack, keeping_errno, page_size};
