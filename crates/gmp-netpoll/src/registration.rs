@@ -63,6 +63,13 @@ impl<P: Park> Registration<P> {
         self.nonblocking.store(nonblocking, Ordering::Relaxed);
     }
 
+    pub(crate) fn check_open(&self) -> io::Result<()> {
+        match self.readiness.is_closed() {
+            true => Err(Closed.into()),
+            false => Ok(()),
+        }
+    }
+
     /// Repeats `operation` until it does not block. `is_short` says whether a success also shows
     /// that the next attempt would.
     #[inline]
@@ -141,9 +148,7 @@ impl<P: Park> Registration<P> {
 
     fn try_attach(&self, poller: &Arc<Poller<P>>) -> io::Result<bool> {
         let mut home = self.home();
-        if self.readiness.is_closed() {
-            return Err(Closed.into());
-        }
+        self.check_open()?;
         if self.readiness.is_watched() {
             return Ok(true);
         }
@@ -160,8 +165,7 @@ impl<P: Park> Registration<P> {
         }
     }
 
-    /// Fails every operation, and leaves the poller. Runs `release` if this is the first close,
-    /// before any waiter's own `close` returns.
+    /// Fails every operation, and leaves the poller. Runs `release` if this is the first close.
     pub(crate) fn close<R>(&self, release: impl FnOnce() -> R) -> Option<R> {
         let mut home = self.home();
         if self.readiness.is_closed() {

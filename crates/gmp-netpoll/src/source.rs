@@ -171,9 +171,9 @@ impl<T, P: Park> Source<T, P> {
         self.registration.close(|| release(&self.io))
     }
 
-    /// Whether the source has been closed.
-    pub fn is_closed(&self) -> bool {
-        self.registration.readiness.is_closed()
+    /// Fails with [`Closed`] if the source has been closed.
+    pub fn check_open(&self) -> io::Result<()> {
+        self.registration.check_open()
     }
 }
 
