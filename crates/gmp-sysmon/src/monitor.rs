@@ -1,0 +1,230 @@
+//! The policy.
+
+use crate::{Action, Backlog, Mode, Sample, Watched};
+use std::time::Duration;
+
+const fn micros(count: u64) -> Duration {
+    Duration::from_micros(count)
+}
+
+const SHORTEST_TICK: Duration = micros(20);
+const LONGEST_TICK: Duration = micros(1_000);
+/// Two of these bound the wait of a task on a quick P while another P is idle.
+const QUICK_TICK: Duration = micros(400);
+/// Waking the monitor costs a system call, so it lingers when the last P goes idle.
+const LINGER: Duration = micros(3_000);
+/// A P that takes longer for each step gains from sharing its work.
+const QUICK_STEP: Duration = Duration::from_nanos(250);
+/// A shorter declared call keeps its P.
+const SHORT_CALL: Duration = micros(40);
+/// A blocked thread loses even a P that nobody wants, so that the monitor can sleep.
+const LONG_CALL: Duration = micros(10_000);
+
+const URGENT_SLICE: Duration = micros(1_000);
+const SLICE: Duration = micros(5_000);
+/// Taking turns among preempted tasks costs thread switches, and gains only fairness.
+const ROTATION_SLICE: Duration = micros(12_000);
+/// Past this backlog a task that spawns should yield, while its children are still in the cache.
+const LONG_BACKLOG: usize = 4_096;
+/// The longest that fresh work keeps a P from the preempted tasks.
+const PREEMPTED_PATIENCE: Duration = micros(20_000);
+/// CPU time, beyond its slice, that a thread gets to pause in: a kernel tick at 250 Hz.
+const PAUSE_PATIENCE: Duration = micros(4_000);
+
+/// Decides, tick by tick, what to do about each P.
+#[derive(Debug, Default)]
+pub struct Monitor {
+    tracks: Vec<Option<Track>>,
+    last_tick: Duration,
+    last_busy: Duration,
+    last_retake: Duration,
+}
+
+/// What earlier ticks saw of a busy P.
+#[derive(Debug)]
+struct Track {
+    last: Sample,
+    progress_at: Duration,
+    slice_at: Duration,
+    resume_at: Duration,
+    /// The thread's CPU time when it was told to pause.
+    pause_at: Option<Duration>,
+}
+
+/// One P in one tick.
+struct Look<'a, W> {
+    watched: &'a W,
+    backlog: &'a Backlog,
+    proc: usize,
+    sample: Sample,
+    now: Duration,
+}
+
+impl Monitor {
+    /// A monitor that has seen nothing.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Looks at every P and acts. It returns the time until the next tick, or `None` when there is
+    /// nothing to watch until a P becomes busy.
+    pub fn tick(&mut self, watched: &impl Watched) -> Option<Duration> {
+        let backlog = watched.backlog();
+        let now = watched.now();
+        let elapsed = now - std::mem::replace(&mut self.last_tick, now);
+        self.tracks.resize_with(watched.procs(), || None);
+        // Blocking calls come in bursts, so look often after one, and ever less often.
+        let calm = (now - self.last_retake) / 8;
+        let mut next = backlog.next_timer.unwrap_or(LONGEST_TICK).min(LONGEST_TICK);
+        for (proc, slot) in self.tracks.iter_mut().enumerate() {
+            let Some(sample) = watched.sample(proc) else {
+                *slot = None;
+                continue;
+            };
+            self.last_busy = now;
+            let look = Look {
+                watched,
+                backlog: &backlog,
+                proc,
+                sample,
+                now,
+            };
+            let track = slot.get_or_insert_with(|| Track::new(sample, now));
+            look.share(track, elapsed);
+            track.update(sample, now);
+            if look.is_stuck(track, calm < SHORT_CALL) || look.preempt(track) {
+                watched.act(proc, Action::Retake);
+                self.last_retake = now;
+                next = SHORTEST_TICK;
+                *slot = None;
+            } else if look.is_wanted() {
+                next = next.min(if sample.mode == Mode::Blocking {
+                    SHORT_CALL
+                } else {
+                    calm
+                });
+            } else if sample.quick && backlog.idle_procs > 0 {
+                next = next.min(QUICK_TICK);
+            }
+        }
+        (now - self.last_busy < LINGER).then_some(next.max(SHORTEST_TICK))
+    }
+}
+
+impl Track {
+    fn new(last: Sample, now: Duration) -> Self {
+        // Nothing is known to have waited before this first look.
+        let last = Sample {
+            queued: 0,
+            quick: false,
+            ..last
+        };
+        Self {
+            last,
+            progress_at: now,
+            slice_at: now,
+            resume_at: now,
+            pause_at: None,
+        }
+    }
+
+    fn update(&mut self, sample: Sample, now: Duration) {
+        if sample.progress != self.last.progress {
+            self.progress_at = now;
+        }
+        if sample.slices != self.last.slices {
+            (self.slice_at, self.pause_at) = (now, None);
+        }
+        if sample.resumes != self.last.resumes {
+            self.resume_at = now;
+        }
+        self.last = sample;
+    }
+}
+
+impl<W: Watched> Look<'_, W> {
+    fn act(&self, action: Action) {
+        self.watched.act(self.proc, action);
+    }
+
+    fn has_fresh_work(&self) -> bool {
+        self.sample.queued + self.backlog.global + self.backlog.urgent > 0
+    }
+
+    /// Whether something waits that no idle P can take.
+    fn is_wanted(&self) -> bool {
+        let waiting = self.has_fresh_work() || self.backlog.preempted > 0;
+        self.sample.retired || waiting && self.backlog.idle_procs == 0
+    }
+
+    /// Opens the queue of a P that has slowed down, or that has kept a task waiting.
+    fn share(&self, track: &Track, elapsed: Duration) {
+        let (sample, last) = (self.sample, track.last);
+        let steps = sample.progress.wrapping_sub(last.progress);
+        let slowed = sample.quick && last.quick && QUICK_STEP * steps < elapsed;
+        // Within one slice only the run-next slot is served.
+        let passed_over = usize::from(steps > 0);
+        let overdue = sample.slices == last.slices && sample.queued.min(last.queued) > passed_over;
+        let unnoticed = !sample.quick && sample.queued > 0 && steps == 0;
+        if slowed || (overdue || unnoticed) && self.backlog.idle_procs > 0 {
+            self.act(Action::Share);
+        }
+    }
+
+    /// Whether the thread sits in a call that should cost it the P.
+    fn is_stuck(&self, track: &Track, eager: bool) -> bool {
+        let stalled = self.now - track.progress_at;
+        let due = stalled
+            >= if self.is_wanted() {
+                SHORT_CALL
+            } else {
+                LONG_CALL
+            };
+        let is_blocked = || self.watched.is_blocked(self.proc);
+        match self.sample.mode {
+            Mode::Scheduling => {
+                if stalled >= LONG_CALL && self.backlog.preempted > 0 && is_blocked() {
+                    self.act(Action::ReleasePaused);
+                }
+                false
+            }
+            Mode::Blocking if due => true,
+            Mode::Blocking | Mode::Running => (due || eager && self.is_wanted()) && is_blocked(),
+        }
+    }
+
+    /// Ends a slice that is over, and says whether that needs a retake.
+    fn preempt(&self, track: &mut Track) -> bool {
+        let backlog = self.backlog;
+        if backlog.preempted == 0 {
+            track.resume_at = self.now;
+        }
+        if !self.is_wanted() {
+            return false;
+        }
+        if self.now - track.resume_at >= PREEMPTED_PATIENCE {
+            self.act(Action::ResumePreempted);
+        }
+        let slice = if backlog.urgent > 0 {
+            URGENT_SLICE
+        } else if self.has_fresh_work() || self.sample.retired {
+            SLICE
+        } else {
+            ROTATION_SLICE
+        };
+        let age = self.now - track.slice_at;
+        if age >= slice || age >= URGENT_SLICE && backlog.global >= LONG_BACKLOG {
+            self.act(Action::AskToYield);
+        }
+        if age < slice {
+            return false;
+        }
+        // CPU time, because a thread that the kernel has descheduled cannot answer.
+        let used = self.watched.cpu_time(self.proc).unwrap_or(self.now);
+        let asked = *track.pause_at.get_or_insert_with(|| {
+            self.act(Action::Pause);
+            used
+        });
+        self.sample.mode != Mode::Scheduling && used.saturating_sub(asked) > slice + PAUSE_PATIENCE
+    }
+}
