@@ -1,0 +1,117 @@
+//! Moving a P from one M to another.
+
+use crate::idle::Patience;
+use crate::machine::{Mail, Phase, attention};
+use crate::proc::Lease;
+use crate::{Entry, Event, Host, Machine, Sched};
+use gmp_park::shim::atomic::{Ordering, fence};
+use gmp_queue::CAPACITY;
+use std::time::Duration;
+
+/// How long a thread that lost its P may compute before it is paused. The signal then waits for
+/// a kernel tick.
+pub(crate) const GRACE: Duration = Duration::from_micros(500);
+
+impl<H: Host> Sched<H> {
+    /// Takes a P from an M that is inside a task, and hands it on.
+    pub(crate) fn retake(&self, id: usize) {
+        let Some(machine) = self.proc(id).holder() else {
+            return;
+        };
+        let overran = machine.is_requested(attention::PAUSE);
+        // Asked before as well as after, so that a call which ends now cannot miss it.
+        machine.request(attention::CHECK);
+        let taken = machine.update_state(|state| {
+            let holds = state.phase() == Phase::Running && state.proc() == Some(id);
+            holds.then(|| state.becomes(Phase::Running, None))
+        });
+        if taken.is_none() {
+            return;
+        }
+        machine.request(attention::CHECK);
+        let (counter, event) = match overran {
+            true => (&self.preemptions, Event::Preempt { proc: id }),
+            false => (&self.handoffs, Event::Handoff { proc: id }),
+        };
+        counter.fetch_add(1, Ordering::Relaxed);
+        self.host().observe(machine, event);
+        self.hand_off(Lease(id));
+        machine.arm_timer(GRACE);
+    }
+
+    /// Finds the best use for a P that its M cannot use.
+    pub(crate) fn hand_off(&self, lease: Lease) {
+        let proc = self.proc(lease.0);
+        let lease = if self.is_retired(proc.id) {
+            self.flush(&lease);
+            lease
+        } else if proc.thief.len() + self.global.len() + self.urgent.len() > 0 {
+            return self.start(
+                self.lists(),
+                Mail {
+                    lease,
+                    spinning: false,
+                },
+                None,
+            );
+        } else if let Some(lease) = self.resume_first_thread(lease) {
+            lease
+        } else {
+            return;
+        };
+        self.put_idle(&mut self.lists(), lease);
+        // As for an M that goes idle: see `idle`.
+        fence(Ordering::SeqCst);
+        self.wake_if_work(None);
+    }
+
+    /// Moves a P's tasks to the global queue.
+    pub(crate) fn flush(&self, lease: &Lease) {
+        // SAFETY: we have the lease.
+        let queue = unsafe { self.proc(lease.0).queue() };
+        queue
+            .pop_next()
+            .into_iter()
+            .for_each(|task| self.global.push(task));
+        queue.spill(CAPACITY, &self.global);
+    }
+}
+
+impl<H: Host> Entry<'_, H> {
+    pub(crate) fn hand_off(&mut self) {
+        let lease = self.detach();
+        self.stop_spinning();
+        lease
+            .into_iter()
+            .for_each(|lease| self.0.sched.hand_off(lease));
+    }
+
+    /// Reserves this M for its current task: hands its P on, and sleeps until another M calls
+    /// [`give_proc`](Self::give_proc). It returns false if the scheduler stops first.
+    pub fn wait_for_proc(&mut self) -> bool {
+        H::going_idle(self.0);
+        self.hand_off();
+        self.wait_for_mail(Patience::Endless)
+    }
+
+    /// Gives this M's P to `reserved`. It returns false if this M has none.
+    ///
+    /// # Safety
+    ///
+    /// `reserved` is another M of this scheduler, and this call matches one of its calls to
+    /// [`wait_for_proc`](Self::wait_for_proc), which may be yet to come.
+    pub unsafe fn give_proc(&mut self, reserved: &Machine<H>) -> bool {
+        let Some(lease) = self.detach() else {
+            return false;
+        };
+        self.0.sched.post(
+            reserved,
+            Mail {
+                lease,
+                spinning: false,
+            },
+        );
+        reserved.mail_came.notify_one();
+        true
+    }
+}
