@@ -1,0 +1,53 @@
+#![doc = include_str!("../README.md")]
+#![allow(
+    clippy::needless_doctest_main,
+    reason = "the README shows a whole program"
+)]
+
+mod control;
+mod future;
+mod identity;
+mod join;
+mod local;
+mod os_thread;
+mod runtime;
+mod sched;
+mod scope;
+mod sleep;
+mod spawn;
+mod stats;
+mod token;
+
+pub use control::{blocking, yield_now};
+pub use future::block_on;
+pub use identity::{Goroutine, current, park, park_timeout};
+pub use join::JoinHandle;
+pub use local::LocalKey;
+pub use os_thread::{OsThreadLock, lock_os_thread};
+pub use runtime::{ConfigError, Runtime, RuntimeBuilder, max_procs, run, set_max_procs};
+pub use sched::Parker;
+pub use scope::{Scope, ScopedJoinHandle, scope};
+pub use sleep::sleep;
+pub use spawn::{Builder, go};
+pub use stats::{Backend, Stats, stats};
+
+/// Timers.
+pub mod time {
+    pub use crate::sleep::{AfterFunc, after_func, sleep_until};
+}
+
+/// Compiles and runs the samples in the manual.
+#[cfg(doctest)]
+mod manual {}
+
+/// Locks a mutex that guards nothing which a panic could leave half changed.
+fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex
+        .lock()
+        .unwrap_or_else(std::sync::PoisonError::into_inner)
+}
+
+/// Writes to standard error in one piece. If that fails there is nobody left to tell.
+fn report(message: std::fmt::Arguments<'_>) {
+    let _ = std::io::Write::write_all(&mut std::io::stderr(), format!("{message}\n").as_bytes());
+}

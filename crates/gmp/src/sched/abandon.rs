@@ -1,0 +1,25 @@
+//! The end of a runtime.
+
+use super::{Joiner, Sched, pool};
+use std::sync::atomic::Ordering;
+
+/// Stops the scheduler, abandons the goroutines that have started, and drops those that have not.
+pub(crate) fn stop(sched: &Sched) {
+    let mut joiners = Vec::new();
+    sched.stop(|_| {
+        pool::for_each(|context| {
+            // SAFETY: the pool keeps the context from being retired, and `sched` is frozen.
+            let (slot, g) = unsafe { (context.body(), context.body().g_of(sched)) };
+            if let Some(g) = g {
+                slot.abandoned.store(true, Ordering::Relaxed);
+                // Wakers may still find the scheduler through the slot.
+                std::mem::forget(sched.to_arc());
+                joiners.extend(g.abandon());
+            }
+        });
+    });
+    joiners.into_iter().for_each(Joiner::wake);
+    sched.proc_data().for_each(|timers| drop(timers.drain()));
+    sched.host().events.close();
+    sched.host().depot.clear();
+}

@@ -1,0 +1,18 @@
+//! The facade's tests, one module for each topic. `cargo xtask test` runs them on both backends.
+
+mod support;
+
+#[test]
+fn the_expected_backend_runs() {
+    let stats = support::runtime(1).stats();
+    let forced = std::env::var("GMP_BACKEND").is_ok_and(|backend| backend == "threads");
+    let expected = std::env::var("GMP_EXPECT_BACKEND")
+        .ok()
+        .or(forced.then(|| "threads".into()));
+    assert_eq!(
+        stats.backend.to_string(),
+        expected.as_deref().unwrap_or("fast"),
+        "{}",
+        stats.backend_reason
+    );
+}

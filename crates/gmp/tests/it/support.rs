@@ -1,0 +1,115 @@
+//! What the tests share.
+#![allow(dead_code)]
+
+use std::io::Read;
+use std::process::{Command, ExitStatus, Stdio};
+use std::time::{Duration, Instant};
+use std::{env, thread};
+use wait_timeout::ChildExt;
+
+/// Only a hang takes this long.
+pub(crate) const HANG: Duration = Duration::from_secs(120);
+
+pub(crate) fn runtime(procs: usize) -> gmp::Runtime {
+    gmp::Runtime::builder().procs(procs).build().unwrap()
+}
+
+/// Runs `main` on a runtime of its own.
+pub(crate) fn run_on<T: Send>(procs: usize, main: impl FnOnce() -> T + Send) -> T {
+    runtime(procs).run(main)
+}
+
+pub(crate) fn is_fast() -> bool {
+    gmp_context::backend().unwrap().kind == gmp::Backend::Fast
+}
+
+/// The first count on the fast backend, and the second on the portable one.
+pub(crate) fn scaled(fast: usize, portable: usize) -> usize {
+    if is_fast() { fast } else { portable }
+}
+
+/// Polls `condition`, from a goroutine or a thread, until it holds.
+#[track_caller]
+pub(crate) fn eventually(mut condition: impl FnMut() -> bool) {
+    let start = Instant::now();
+    while !condition() {
+        assert!(start.elapsed() < HANG, "the condition never came to hold");
+        gmp::sleep(Duration::from_millis(1));
+    }
+}
+
+/// How a child process ended.
+#[derive(Debug)]
+pub(crate) struct Ended {
+    pub(crate) status: ExitStatus,
+    pub(crate) stdout: String,
+    pub(crate) stderr: String,
+}
+
+/// Runs the calling test again in a process of its own, which runs `body` and exits. In the parent
+/// it returns how that ended. `configure` can set variables; one test may call this several times,
+/// but the child runs only the first `body` that it reaches.
+pub(crate) fn child(configure: impl FnOnce(&mut Command), body: impl FnOnce()) -> Ended {
+    const MARK: &str = "GMP_TEST_CHILD";
+    const RAN: &str = "the child has started";
+    if env::var_os(MARK).is_some() {
+        println!("{RAN}");
+        body();
+        std::process::exit(0);
+    }
+    let mut command = Command::new(env::current_exe().unwrap());
+    command.args([
+        thread::current().name().unwrap(),
+        "--exact",
+        "--nocapture",
+        "--include-ignored",
+    ]);
+    command
+        .env(MARK, "1")
+        .stdin(Stdio::null())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped());
+    configure(&mut command);
+    let mut process = command.spawn().unwrap();
+    let (stdout, stderr) = (
+        drain(process.stdout.take().unwrap()),
+        drain(process.stderr.take().unwrap()),
+    );
+    let status = process.wait_timeout(HANG).unwrap();
+    if status.is_none() {
+        process.kill().unwrap();
+    }
+    let ended = Ended {
+        status: process.wait().unwrap(),
+        stdout: stdout.join().unwrap(),
+        stderr: stderr.join().unwrap(),
+    };
+    assert!(status.is_some(), "the child hung: {ended:#?}");
+    assert!(
+        ended.stdout.contains(RAN),
+        "the child did not reach its body: {ended:#?}"
+    );
+    ended
+}
+
+/// As [`child`], for a body that must succeed.
+#[track_caller]
+pub(crate) fn isolated(body: impl FnOnce()) -> Ended {
+    let ended = child(|_| (), body);
+    assert!(
+        ended.status.success(),
+        "{}\n{}\n{}",
+        ended.status,
+        ended.stdout,
+        ended.stderr
+    );
+    ended
+}
+
+fn drain(mut pipe: impl Read + Send + 'static) -> thread::JoinHandle<String> {
+    thread::spawn(move || {
+        let mut bytes = Vec::new();
+        pipe.read_to_end(&mut bytes).unwrap();
+        String::from_utf8_lossy(&bytes).into_owned()
+    })
+}
