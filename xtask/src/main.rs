@@ -20,7 +20,7 @@ use xshell::Shell;
 #[command(bin_name = "cargo xtask")]
 enum Task {
     /// Run every test, on both backends
-    Test,
+    Test(test::Args),
     /// Check the concurrency models with loom
     Loom(loom::Args),
     /// Measure gmp beside Go, tokio and others
@@ -49,7 +49,7 @@ fn run(task: Task) -> anyhow::Result<()> {
     let sh = Shell::new()?;
     sh.change_dir(workspace::root());
     match task {
-        Task::Test => test::run(&sh),
+        Task::Test(args) => test::run(&sh, &args),
         Task::Loom(args) => loom::run(&sh, &args),
         Task::Bench(args) => bench::run(&sh, &args),
         Task::Examples => examples::run(&sh),

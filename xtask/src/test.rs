@@ -11,7 +11,18 @@ const NATIVE_BACKEND: &str = if cfg!(all(target_os = "linux", target_env = "gnu"
     "threads"
 };
 
-pub(crate) fn run(sh: &Shell) -> Result<()> {
+/// The crates that run more than once. Each pass selects the same ones, because another selection
+/// would change the features of their dependencies and build them all again.
+const BACKEND_CRATES: [&str; 3] = ["gmp-stack", "gmp-context", "gmp"];
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// Also test the fast backend with the system calls of recent kernels denied
+    #[arg(long)]
+    old_kernel: bool,
+}
+
+pub(crate) fn run(sh: &Shell, args: &Args) -> Result<()> {
     let native = |command: xshell::Cmd<'_>| {
         command
             .env_remove("GMP_BACKEND")
@@ -20,13 +31,24 @@ pub(crate) fn run(sh: &Shell) -> Result<()> {
     };
 
     eprintln!("Testing the workspace on the {NATIVE_BACKEND} backend");
-    native(cmd!(sh, "cargo test --workspace"))?;
+    let each = |flag| BACKEND_CRATES.map(|name| [flag, name]).concat();
+    let (backend, others) = (&each("-p"), each("--exclude"));
+    native(cmd!(sh, "cargo test --workspace {others...}"))?;
+    native(cmd!(sh, "cargo test {backend...}"))?;
 
     eprintln!("Testing the portable backend");
-    cmd!(sh, "cargo test -p gmp-context -p gmp")
+    cmd!(sh, "cargo test {backend...}")
         .env("GMP_BACKEND", "threads")
         .env("GMP_EXPECT_BACKEND", "threads")
         .run()?;
+
+    if args.old_kernel {
+        eprintln!("Testing the path for old kernels");
+        native(cmd!(
+            sh,
+            "cargo xtask old-kernel -- cargo test {backend...} --tests"
+        ))?;
+    }
 
     eprintln!("Testing goroutine-owned TLS under fat LTO");
     native(cmd!(sh, "cargo test --profile fat -p gmp --test tls"))?;
