@@ -7,8 +7,10 @@
 mod control;
 mod future;
 mod identity;
+pub mod io;
 mod join;
 mod local;
+pub mod net;
 mod os_thread;
 mod runtime;
 mod sched;

@@ -144,7 +144,6 @@ pub(crate) fn try_current<'a>() -> Result<&'a Sched, ConfigError> {
 }
 
 /// The poller for the caller's sockets.
-#[allow(dead_code)]
 pub(crate) fn poller() -> io::Result<Arc<gmp_netpoll::Poller<Parker>>> {
     try_current()?.host().poller()
 }

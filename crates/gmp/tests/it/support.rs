@@ -19,6 +19,16 @@ pub(crate) fn run_on<T: Send>(procs: usize, main: impl FnOnce() -> T + Send) -> 
     runtime(procs).run(main)
 }
 
+/// Runs `test` on a thread of its own, and fails if it hangs.
+pub(crate) fn limited(test: impl FnOnce() + Send + 'static) {
+    let (report, outcome) = std::sync::mpsc::channel();
+    thread::spawn(move || {
+        report.send(std::panic::catch_unwind(std::panic::AssertUnwindSafe(test)))
+    });
+    let outcome = outcome.recv_timeout(HANG).expect("the test hangs");
+    outcome.unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+}
+
 pub(crate) fn is_fast() -> bool {
     gmp_context::backend().unwrap().kind == gmp::Backend::Fast
 }
