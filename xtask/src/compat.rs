@@ -18,6 +18,8 @@ const UNSUPPORTED: &str = "x86_64-pc-windows-msvc";
 /// The oldest Rust that gmp supports, which the cross builds check in passing.
 const RUST: &str = "1.94.0";
 const QEMU: &str = "qemu-aarch64 -L /usr/aarch64-linux-gnu";
+/// Under an emulator this test would weigh the emulator.
+const SKIP_WEIGHING: &str = "--skip=suspended_contexts_are_small";
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -283,7 +285,14 @@ fn aarch64(sh: &Shell) -> Result<String> {
                 "gmp-context",
                 "--tests",
             ])
-            .args(["--target", AARCH64, "--profile", profile])
+            .args([
+                "--target",
+                AARCH64,
+                "--profile",
+                profile,
+                "--",
+                SKIP_WEIGHING,
+            ])
             .envs([
                 ("CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER", CC),
                 ("GMP_TEST_CC", CC),
@@ -314,9 +323,16 @@ fn static_build(sh: &Shell) -> Result<String> {
 fn old_cpu(sh: &Shell) -> Result<String> {
     require("qemu-x86_64", "apt-get install qemu-user")?;
     let tests = link_tests(sh, "gmp-context", &[])?;
-    expecting(cmd!(sh, "qemu-x86_64 -cpu Nehalem {tests} -q"), "fast")
-        .env("GMP_TEST_RUNNER", "qemu-x86_64 -cpu Nehalem")
-        .run()?;
+    // qemu-x86_64 7.2 enters signal handlers with a misaligned stack, which the one for setuid minds.
+    expecting(
+        cmd!(
+            sh,
+            "qemu-x86_64 -cpu Nehalem {tests} -q {SKIP_WEIGHING} --skip=setuid"
+        ),
+        "fast",
+    )
+    .env("GMP_TEST_RUNNER", "qemu-x86_64 -cpu Nehalem")
+    .run()?;
     Ok("fast".into())
 }
 
