@@ -18,8 +18,8 @@ const UNSUPPORTED: &str = "x86_64-pc-windows-msvc";
 /// The oldest Rust that gmp supports, which the cross builds check in passing.
 const RUST: &str = "1.94.0";
 const QEMU: &str = "qemu-aarch64 -L /usr/aarch64-linux-gnu";
-/// Under an emulator this test would weigh the emulator.
-const SKIP_WEIGHING: &str = "--skip=suspended_contexts_are_small";
+/// Under an emulator these tests would weigh the emulator.
+const SKIP_WEIGHING: &str = "--skip=scale::";
 
 #[derive(clap::Args)]
 pub(crate) struct Args {

@@ -1,18 +1,14 @@
-//! The public face of a context: making, claiming, switching and retiring.
+//! The public face of a context: claiming and switching.
 
-use std::cell::Cell;
+use std::fmt;
 use std::hash::{Hash, Hasher};
 use std::marker::PhantomData;
 use std::mem::ManuallyDrop;
-use std::ptr::{self, NonNull};
+use std::ptr::NonNull;
 use std::sync::atomic::Ordering::Relaxed;
-use std::{fmt, io};
 
-use gmp_stack::{Latch, Pool, StackSource};
-
-use crate::BackendKind;
-use crate::backend::{Backend, Visit, backend, dispatch};
-use crate::header::{Blueprint, Cold, Core, Header, Life, Methods, Raw};
+use crate::backend::{Backend, Visit, dispatch};
+use crate::header::{Header, Life, Raw};
 
 /// The kernel's id for a thread.
 pub type OsTid = libc::pid_t;
@@ -28,7 +24,7 @@ pub trait Body: Sync + Sized + 'static {
     const STACK_SETTING: &'static str;
 
     /// Runs on the context's own stack and TLS when it is first resumed. Returning ends the context
-    /// and goes back to the caller of [`Claimed::enter`]; only [`retire`] should bring that about,
+    /// and goes back to the caller of [`Claimed::enter`]; only [`retire`](crate::retire) should bring that about,
     /// since the context can never be claimed again. A panic that escapes aborts the process.
     fn run(this: Context<Self>);
 
@@ -41,7 +37,7 @@ pub trait Body: Sync + Sized + 'static {
 /// is valid until the context is retired. A context that is never retired is leaked.
 #[repr(transparent)]
 pub struct Context<B> {
-    raw: Raw,
+    pub(crate) raw: Raw,
     body: PhantomData<*mut B>,
 }
 
@@ -77,7 +73,7 @@ impl<B> Context<B> {
     }
 
     #[inline(always)]
-    fn body_ptr(self) -> *mut B {
+    pub(crate) fn body_ptr(self) -> *mut B {
         self.raw
             .0
             .as_ptr()
@@ -112,6 +108,15 @@ impl<B> Context<B> {
     pub unsafe fn prefetch(self) {
         // SAFETY: by the contract.
         unsafe { crate::fast::prefetch(self.raw) };
+    }
+
+    /// Whether the context is running, or has run since [`Claimed::trim`] was last called.
+    ///
+    /// # Safety
+    /// The context has not been retired.
+    #[inline]
+    pub unsafe fn is_untrimmed(self) -> bool {
+        self.raw.core().untrimmed.load(Relaxed)
     }
 
     /// Takes the exclusive right to a suspended context. It fails while the context runs, is still
@@ -188,6 +193,7 @@ impl<B> Claimed<B> {
     #[inline(always)]
     fn into_runnable(self) -> Raw {
         let raw = ManuallyDrop::new(self).0.raw;
+        raw.core().untrimmed.store(true, Relaxed);
         // SAFETY: the latch is ours.
         unsafe { raw.arm() };
         raw
@@ -214,6 +220,7 @@ impl<B> Claimed<B> {
         {
             return false;
         }
+        raw.core().untrimmed.store(true, Relaxed);
         let mut visit = Visit::new(f);
         // SAFETY: the latch is ours, and the context has started.
         unsafe {
@@ -231,6 +238,7 @@ impl<B> Claimed<B> {
 
     /// Gives the pages below the live frames back to the OS.
     pub fn trim(&mut self) {
+        self.0.raw.core().untrimmed.store(false, Relaxed);
         if self.has_started() {
             // SAFETY: the latch is ours.
             dispatch!(self.0.raw.core().kind, K => unsafe { K::trim(self.0.raw) });
@@ -259,102 +267,6 @@ impl<B> fmt::Debug for Claimed<B> {
     }
 }
 
-/// Appends up to `count` new contexts to `out`, suspended and unclaimed, each with `stack_size`
-/// bytes for frames and a body from `make`. A batch costs less per context than one alone.
-///
-/// # Errors
-/// If the size or `GMP_BACKEND` is bad, or if contexts were wanted and not even one could be made.
-pub fn create<B: Body>(
-    stack_size: usize,
-    count: usize,
-    make: impl FnMut() -> B,
-    out: &mut Vec<Context<B>>,
-) -> io::Result<()> {
-    create_in(Pool::global(), stack_size, count, make, out)
-}
-
-/// As [`create`], with stacks from `source`.
-///
-/// # Errors
-/// As for [`create`].
-pub fn create_in<B: Body>(
-    source: &'static dyn StackSource,
-    stack_size: usize,
-    count: usize,
-    make: impl FnMut() -> B,
-    out: &mut Vec<Context<B>>,
-) -> io::Result<()> {
-    create_on(backend()?.kind, source, stack_size, count, make, out)
-}
-
-pub(crate) fn create_on<B: Body>(
-    kind: BackendKind,
-    source: &'static dyn StackSource,
-    stack_size: usize,
-    count: usize,
-    mut make: impl FnMut() -> B,
-    out: &mut Vec<Context<B>>,
-) -> io::Result<()> {
-    gmp_stack::check_size(stack_size)?;
-    let blueprint = Blueprint::new::<B>(stack_size);
-    let mut stacks = Vec::new();
-    source.allocate(
-        dispatch!(kind, K => K::request(&blueprint, count)),
-        &mut stacks,
-    )?;
-
-    let furnish = |stack| {
-        let raw = dispatch!(kind, K => K::place(&blueprint, &stack));
-        let core = Core {
-            latch: Latch::new(&stack),
-            kind,
-            life: Cell::new(Life::Unstarted),
-            tp_offset: Cell::new(0),
-            link: Cell::new(ptr::null()),
-            sp: 0.into(),
-        };
-        // SAFETY: the backend chose an aligned place with room for both, in a stack that is ours.
-        unsafe {
-            raw.0.cast().write(Header { core, body: make() });
-            raw.cold_ptr().write(Cold {
-                stack,
-                source,
-                stack_size,
-                methods: Methods::of::<B>(),
-            });
-        }
-        raw
-    };
-    let contexts: Vec<Raw> = stacks.into_iter().map(furnish).collect();
-
-    // SAFETY: the headers are written, and nobody else knows of them.
-    let (built, result) = dispatch!(kind, K => unsafe { K::build(&blueprint, &contexts) });
-    out.extend(contexts[..built].iter().copied().map(Context::new));
-    // SAFETY: the backend has nothing in the rest.
-    unsafe { free::<B>(&contexts[built..]) };
-    if built == 0 { result } else { Ok(()) }
-}
-
-/// Drops the bodies and releases the stacks.
-///
-/// # Safety
-/// The contexts are the caller's alone, have a body of type `B`, and are unbuilt or demolished.
-unsafe fn free<B>(contexts: &[Raw]) {
-    let same_source = |a: &Raw, b: &Raw| ptr::eq(a.cold().source, b.cold().source);
-    for run in contexts.chunk_by(same_source) {
-        let source = run[0].cold().source;
-        // SAFETY: by the contract. Each part is moved out once, before its memory goes.
-        unsafe {
-            let take_stack = |&raw: &Raw| {
-                raw.core().latch.disarm();
-                Context::<B>::new(raw).body_ptr().drop_in_place();
-                raw.cold_ptr().read().stack
-            };
-            source.release(run.iter().map(take_stack).collect());
-        }
-    }
-}
-
 /// Suspends `from` and resumes `to`. `from` can be claimed only once the thread is off its stack
 /// and its TLS, so it may be made known to others before this call. It returns when `from` is next
 /// resumed, perhaps by another thread.
@@ -378,35 +290,14 @@ pub unsafe fn leave<B>(from: Context<B>) {
     dispatch!(from.raw.core().kind, K => unsafe { K::suspend(from.raw, None) });
 }
 
-/// Ends contexts. Each that has started is resumed one last time, and its [`Body::run`] must then
-/// return. Then its thread-local destructors run, on a thread of their own, its body is dropped and
-/// its memory freed. The call blocks meanwhile.
+/// Gives the pages below the caller's frames back to the OS, for a context that is too busy to be
+/// claimed and trimmed.
 ///
 /// # Safety
-/// No handle to these contexts is used afterwards, each body returns without switching, and `B` may
-/// be dropped on this thread.
-pub unsafe fn retire<B>(contexts: Vec<Claimed<B>>) {
-    let finish = |claimed: Claimed<B>| {
-        let raw = claimed.0.raw;
-        if claimed.has_started() {
-            claimed.enter();
-            if raw.core().life.get() != Life::Finished {
-                crate::fatal("a context did not return when it was retired");
-            }
-        } else {
-            std::mem::forget(claimed);
-        }
-        raw
-    };
-    let contexts: Vec<Raw> = contexts.into_iter().map(finish).collect();
-    let Some(first) = contexts.first() else {
-        return;
-    };
-    // SAFETY: every latch is still ours, and no body has frames left.
-    unsafe {
-        dispatch!(first.core().kind, K => K::demolish(&contexts));
-        free::<B>(&contexts);
-    }
+/// The caller is running in `this`.
+pub unsafe fn trim_running<B>(this: Context<B>) {
+    // SAFETY: by the contract.
+    unsafe { this.raw.trim_from_inside() };
 }
 
 /// While `adopt` is true, libc takes the context for the very thread that runs it, so that

@@ -14,7 +14,7 @@ use std::alloc::Layout;
 use std::cell::Cell;
 use std::fmt;
 use std::ptr::{self, NonNull};
-use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 
 use gmp_stack::{Latch, Stack, StackSource};
 
@@ -35,6 +35,8 @@ pub(crate) struct Core {
     pub(crate) latch: Latch,
     pub(crate) kind: BackendKind,
     pub(crate) life: Cell<Life>,
+    /// Set when it is resumed, cleared when it is trimmed. Relaxed: others read it only as a hint.
+    pub(crate) untrimmed: AtomicBool,
     /// Fast backend: how far above the core the thread pointer points.
     pub(crate) tp_offset: Cell<u32>,
     /// The backend's handle on the context.
@@ -161,6 +163,18 @@ impl Raw {
     pub(crate) unsafe fn release(self) {
         // SAFETY: by the contract.
         unsafe { Latch::release(&raw const (*self.0.as_ptr()).latch) };
+    }
+
+    /// Gives back the pages below the caller's frame.
+    ///
+    /// # Safety
+    /// The caller is running in this context.
+    #[inline(never)]
+    pub(crate) unsafe fn trim_from_inside(self) {
+        /// Room for the calls that do the trimming.
+        const MARGIN: usize = 4 << 10;
+        // SAFETY: nothing is live below the running code's own calls.
+        gmp_stack::keeping_errno(|| unsafe { self.cold().stack.trim(frame_address() - MARGIN) });
     }
 
     /// Makes sure of the guard before the context runs.

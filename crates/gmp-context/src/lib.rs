@@ -4,6 +4,7 @@ mod backend;
 mod context;
 mod generator;
 mod header;
+mod life;
 mod overflow;
 mod pthread;
 mod threads;
@@ -20,10 +21,9 @@ mod threads;
 mod fast;
 
 pub use backend::{BackendKind, Choice, backend};
-pub use context::{
-    Body, Claimed, Context, OsTid, adopt_thread, create, create_in, leave, retire, switch,
-};
+pub use context::{Body, Claimed, Context, OsTid, adopt_thread, leave, switch, trim_running};
 pub use generator::{Generator, Yielder};
+pub use life::{create, create_in, retire};
 pub use overflow::{ThreadGuard, prepare_thread};
 
 /// Stops the process, where going on would be unsound and nobody can be told.

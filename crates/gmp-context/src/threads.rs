@@ -252,12 +252,10 @@ impl Backend for Threads {
     }
 
     unsafe fn trim(context: Raw) {
-        /// Room for the calls that do the trimming.
-        const MARGIN: usize = 8 << 10;
         // Only the thread itself knows how deep its wait goes.
-        let stack = &context.cold().stack;
-        // SAFETY: it runs on that stack, where nothing is live below its own calls.
-        let mut trim = || unsafe { stack.trim(frame_address() - MARGIN) };
+        let this = crate::Context::<()>::new(context);
+        // SAFETY: a visit runs in the context.
+        let mut trim = move || unsafe { crate::trim_running(this) };
         // SAFETY: by the contract.
         unsafe { Self::visit(context, &mut Visit::new(&mut trim)) };
     }

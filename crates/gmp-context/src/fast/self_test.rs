@@ -10,8 +10,8 @@ use gmp_stack::Pool;
 
 use super::glibc::Glibc;
 use super::{arch, setxid, tids};
-use crate::context::create_on;
 use crate::header::Raw;
+use crate::life::create_on;
 use crate::{BackendKind, Body, Context, leave, retire};
 
 const CONTEXTS: usize = 2;

@@ -6,7 +6,7 @@ use std::{fs, ptr};
 
 use gmp_stack::page_size;
 
-use crate::support::{Task, dive, finish, is_fast, isolated, pause, scaled};
+use crate::support::{Task, dive, finish, in_context, is_fast, isolated, pause, scaled, this};
 
 /// Resident memory and page tables, in bytes.
 fn memory() -> usize {
@@ -62,17 +62,44 @@ fn trimming_gives_back_the_pages_of_a_deep_call() {
         assert_eq!(status, 0);
         100 * pages.iter().filter(|&&page| page & 1 != 0).count() / pages.len()
     };
-    let task = Task::new(|| {
-        dive(DEPTH, &mut || {
-            DEEPEST.store(
-                ptr::from_ref(std::hint::black_box(&vec![0u8; 0])).addr(),
-                Relaxed,
-            )
-        })
-    });
+    fn mark() {
+        let local = 0u8;
+        DEEPEST.store(ptr::from_ref(std::hint::black_box(&local)).addr(), Relaxed);
+    }
+    let task = Task::new(|| dive(DEPTH, &mut mark));
     task.step();
     assert!(resident() > 95);
+    // SAFETY: it is finished last.
+    let is_untrimmed = || unsafe { task.0.is_untrimmed() };
+    assert!(is_untrimmed());
     task.claim().trim();
+    assert!(!is_untrimmed());
     assert!(resident() < 5);
     finish(&[task]);
+
+    in_context(move || {
+        dive(DEPTH, &mut mark);
+        assert!(resident() > 95);
+        // SAFETY: we run in it.
+        unsafe { gmp_context::trim_running(this()) };
+        assert!(resident() < 5);
+    });
+}
+
+/// From glibc 2.41 each thread that calls `getrandom` holds some state, which is not malloc's.
+#[test]
+fn retired_contexts_leave_nothing_behind() {
+    isolated(|| {
+        let rounds = |count| {
+            for _ in 0..count {
+                // SAFETY: the buffer holds one byte.
+                let draw = || unsafe { libc::getrandom([0u8].as_mut_ptr().cast(), 1, 0) };
+                finish(&Task::many(50, move |_| assert_eq!(draw(), 1)));
+            }
+            memory()
+        };
+        let (warm, later) = (rounds(10), rounds(100));
+        // Even 100 bytes each would come to twice this.
+        assert!(later < warm + 250_000, "from {warm} to {later} bytes");
+    });
 }
