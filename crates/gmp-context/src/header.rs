@@ -127,7 +127,7 @@ impl Blueprint {
 
 thread_local! {
     /// The context to which this TLS belongs, while its body runs.
-    static CURRENT: Cell<Option<Raw>> = const { Cell::new(None) };
+    pub(crate) static CURRENT: Cell<Option<Raw>> = const { Cell::new(None) };
 }
 
 /// A context of any body type. Inside this crate one is used only while its header is alive; the
