@@ -4,6 +4,7 @@ use crate::sched::{Parker, Sched, Waker};
 use crate::spawn::{Options, spawn};
 use crate::{Builder, Goroutine, JoinHandle, runtime};
 use gmp_park::{Park, Reason};
+use std::cell::UnsafeCell;
 use std::marker::PhantomData;
 use std::panic::{
     AssertUnwindSafe, Location, RefUnwindSafe, UnwindSafe, catch_unwind, resume_unwind,
@@ -32,7 +33,7 @@ use std::{fmt, io, thread};
 pub fn scope<'env, T>(f: impl for<'s> FnOnce(&'s Scope<'s, 'env>) -> T) -> T {
     let state = ScopeState {
         members: 1.into(),
-        owner: Parker::waker(),
+        owner: None.into(),
         panicked: false.into(),
     };
     let scope = Scope {
@@ -41,9 +42,10 @@ pub fn scope<'env, T>(f: impl for<'s> FnOnce(&'s Scope<'s, 'env>) -> T) -> T {
         lifetimes: PhantomData,
     };
     let result = catch_unwind(AssertUnwindSafe(|| f(&scope)));
-    // SAFETY: the owner is a member too, so nobody can wake it before it leaves, and then only the
-    // last to leave does.
+    // SAFETY: the owner is a member too, so nobody reads its waker before it leaves, and then only
+    // the last to leave does. A waker is good for one wait, so it is taken after those of `f`.
     unsafe {
+        scope.state.owner.get().write(Some(Parker::waker()));
         if ScopeState::leave((&scope.state).into()).is_none() {
             Parker::park(Reason::Scope);
         }
@@ -60,9 +62,12 @@ pub fn scope<'env, T>(f: impl for<'s> FnOnce(&'s Scope<'s, 'env>) -> T) -> T {
 pub(crate) struct ScopeState {
     /// Unfinished goroutines, and the owner until it starts to wait.
     members: AtomicUsize,
-    owner: Waker,
+    owner: UnsafeCell<Option<Waker>>,
     panicked: AtomicBool,
 }
+
+// SAFETY: `members` orders the one write of `owner` before its one read.
+unsafe impl Sync for ScopeState {}
 
 impl ScopeState {
     pub(crate) fn note_panic(&self) {
@@ -81,7 +86,7 @@ impl ScopeState {
         // ordering passes each member's writes on to the last, whose wake-up passes them on.
         unsafe {
             match (*state.as_ptr()).members.fetch_sub(1, Ordering::AcqRel) {
-                1 => Some(state.as_ref().owner),
+                1 => *state.as_ref().owner.get(),
                 _ => None,
             }
         }
