@@ -81,6 +81,7 @@ fn abandoned(g: G) -> Box<dyn std::any::Any + Send> {
 }
 
 fn wait(g: G) {
+    g.forget_poll();
     if g.register(Joiner::Parked(Parker::waker())).is_ok() {
         // SAFETY: whoever takes the joiner out of the record wakes it, once.
         unsafe {

@@ -310,6 +310,13 @@ impl G {
         })
     }
 
+    /// For the handle: drops the waker of an earlier poll. Its destructor is the user's code, which
+    /// must not run once a parking waker has replaced it.
+    #[inline]
+    pub(crate) fn forget_poll(self) {
+        drop(self.relink(OPEN, |link| link.addr() & TASK_TAG == 0));
+    }
+
     /// For the handle: gives the record to the runner. It fails if the runner has ended, and then
     /// the outcome and the record are the handle's.
     #[inline]
