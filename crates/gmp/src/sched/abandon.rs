@@ -1,12 +1,22 @@
 //! The end of a runtime.
 
-use super::{Joiner, Sched, pool};
+use super::{Current, Joiner, Sched, pool};
 use std::sync::atomic::Ordering;
 
 /// Stops the scheduler, abandons the goroutines that have started, and drops those that have not.
 pub(crate) fn stop(sched: &Sched) {
+    match Current::get().filter(|current| std::ptr::eq(current.sched(), sched)) {
+        // A closure's destructor may wait, and the caller would never be resumed to drop the rest.
+        Some(current) => current.as_plain_thread(|| dismantle(sched)),
+        None => dismantle(sched),
+    }
+}
+
+fn dismantle(sched: &Sched) {
     let mut joiners = Vec::new();
-    sched.stop(|_| {
+    sched.stop(|frozen| {
+        // One closure's destructor may join a goroutine whose closure is yet to be dropped.
+        frozen.for_each_queued(|task| joiners.extend(task.fresh().and_then(|g| g.abandon())));
         pool::for_each(|context| {
             // SAFETY: the pool keeps the context from being retired, and `sched` is frozen.
             let (slot, g) = unsafe { (context.body(), context.body().g_of(sched)) };

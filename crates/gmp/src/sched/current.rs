@@ -96,6 +96,13 @@ impl Current {
         self.here().worker.set(ptr::null());
     }
 
+    /// Runs `f`, which must not unwind, as a plain thread would: its waits block the thread.
+    pub(super) fn as_plain_thread(self, f: impl FnOnce()) {
+        let worker = self.here().worker.replace(ptr::null());
+        f();
+        self.here().worker.set(worker);
+    }
+
     /// Just after a switch: takes up the entry of the M that resumed this context.
     #[inline]
     pub(super) fn arrive<'a>(self) -> Entry<'a> {
