@@ -91,7 +91,7 @@ impl<H: Host> Entry<'_, H> {
     pub fn wait_for_proc(&mut self) -> bool {
         H::going_idle(self.0);
         self.hand_off();
-        self.wait_for_mail(Patience::Endless)
+        self.wait_for_mail(Patience::Endless) && !self.0.sched.is_stopped()
     }
 
     /// Gives this M's P to `reserved`. It returns false if this M has none.

@@ -110,7 +110,8 @@ impl<H: Host> Entry<'_, H> {
             } else if !self.wait_for_mail(patience) {
                 return false;
             }
-            if self.held().is_some() {
+            // A P that was sent before a stop must not start anything after it.
+            if self.held().is_some() && !sched.is_stopped() {
                 self.0.slept_briefly.set(start.elapsed() < 3 * LONG_SPIN);
                 return true;
             }
