@@ -93,11 +93,15 @@ impl<H: Host> Entry<'_, H> {
             return Some(task);
         }
         let (sched, slice) = (&*self.0.sched, proc.slices.bump());
-        if (slice.is_multiple_of(GLOBAL_INTERVAL) || !sched.urgent.is_empty())
-            && let Some(task) = self.out_of_turn(slice)
-        {
-            return Some(task);
+        if slice.is_multiple_of(GLOBAL_INTERVAL) || !sched.urgent.is_empty() {
+            // The host runs meanwhile, and may give the P away.
+            return self.out_of_turn(slice).or_else(|| self.pop(self.held()?.1));
         }
+        self.pop(queue)
+    }
+
+    #[inline]
+    fn pop(&self, queue: &Owner<H::Task>) -> Option<H::Task> {
         queue.pop().or_else(|| self.share_of_global(queue))
     }
 
@@ -176,9 +180,9 @@ impl<H: Host> Entry<'_, H> {
     }
 
     pub(crate) fn poll(&mut self) -> Option<H::Task> {
-        let (_, queue) = self.held()?;
+        self.held()?;
         H::poll(self, Poll::All);
-        queue.pop().or_else(|| self.share_of_global(queue))
+        self.pop(self.held()?.1)
     }
 
     /// Queues the current task behind every other, and picks the next, which may be the same one.

@@ -192,13 +192,15 @@ impl<'w, H: Host> Entry<'w, H> {
     }
 
     /// Runs a task's own code. The monitor may take the P meanwhile.
+    ///
+    /// It aborts the process if an entry that `f` made is still alive when `f` ends.
     #[inline]
     pub fn outside<R>(&mut self, f: impl FnOnce(&'w Worker<H>) -> R) -> R {
         struct Return<'w, H: Host>(&'w Worker<H>);
         impl<H: Host> Drop for Return<'_, H> {
             #[inline]
             fn drop(&mut self) {
-                std::mem::forget(self.0.enter());
+                std::mem::forget(self.0.enter().unwrap_or_else(|| entry_escaped()));
             }
         }
         self.0.leave();
@@ -230,6 +232,13 @@ impl<'w, H: Host> Entry<'w, H> {
         self.0.proc.set(None);
         lease
     }
+}
+
+/// Dropping either of two entries would let the monitor take the P from under the other.
+#[cold]
+fn entry_escaped() -> ! {
+    eprintln!("gmp-proc: an Entry outlived the Entry::outside in which it was made");
+    std::process::abort()
 }
 
 impl<H: Host> Drop for Entry<'_, H> {
