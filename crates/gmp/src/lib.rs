@@ -24,7 +24,7 @@ pub use control::{blocking, yield_now};
 pub use future::block_on;
 pub use identity::{Goroutine, current, park, park_timeout};
 pub use join::JoinHandle;
-pub use local::LocalKey;
+pub use local::{AccessError, LocalKey};
 pub use os_thread::{OsThreadLock, lock_os_thread};
 pub use runtime::{ConfigError, Runtime, RuntimeBuilder, max_procs, run, set_max_procs};
 pub use sched::Parker;

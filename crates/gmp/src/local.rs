@@ -5,11 +5,13 @@
 use crate::sched::{Current, contain};
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
-use std::{fmt, thread};
+use std::{error, fmt, ptr, thread};
 
 thread_local! {
     static HAS_VALUES: Cell<bool> = const { Cell::new(false) };
     static IN_USE: RefCell<Vec<&'static dyn Clear>> = const { RefCell::new(Vec::new()) };
+    /// The keys whose values the goroutine has dropped, while it ends.
+    static DROPPED: RefCell<Vec<*const ()>> = const { RefCell::new(Vec::new()) };
 }
 
 /// Declares values of which each goroutine has its own, with the syntax of [`thread_local!`].
@@ -44,6 +46,19 @@ pub struct LocalKey<T: 'static> {
     init: fn() -> T,
 }
 
+/// The goroutine or thread is ending, and has dropped the value.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct AccessError;
+
+impl fmt::Display for AccessError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("the goroutine-local value has been dropped")
+    }
+}
+
+impl error::Error for AccessError {}
+
 trait Clear {
     fn clear(&'static self);
 }
@@ -61,8 +76,10 @@ pub(crate) fn drop_values() {
     fn drop_all() {
         // A destructor may use other values, and they then join the list.
         while let Some(key) = IN_USE.with_borrow_mut(Vec::pop) {
+            DROPPED.with_borrow_mut(|keys| keys.push(ptr::from_ref(key).cast()));
             contain(|| key.clear());
         }
+        DROPPED.with_borrow_mut(Vec::clear);
         HAS_VALUES.set(false);
     }
     if HAS_VALUES.get() {
@@ -80,31 +97,37 @@ impl<T> LocalKey<T> {
     ///
     /// # Panics
     ///
-    /// On a plain thread that is exiting and has dropped the value.
+    /// If the goroutine or thread is ending and has dropped the value.
     pub fn with<R>(&'static self, f: impl FnOnce(&T) -> R) -> R {
         self.try_with(f)
-            .expect("a goroutine-local value is used after its thread has dropped it")
+            .expect("a goroutine-local value is used after it has been dropped")
     }
 
     /// As [`with`](Self::with).
     ///
     /// # Errors
     ///
-    /// On a plain thread that is exiting and has dropped the value.
-    pub fn try_with<R>(&'static self, f: impl FnOnce(&T) -> R) -> Result<R, thread::AccessError> {
-        let value = self.value.try_with(|value| value.borrow().clone())?;
-        Ok(f(&value.unwrap_or_else(|| self.initialize())))
+    /// If the goroutine or thread is ending and has dropped the value.
+    pub fn try_with<R>(&'static self, f: impl FnOnce(&T) -> R) -> Result<R, AccessError> {
+        let value = self.value.try_with(|value| value.borrow().clone());
+        let value = value.map_err(|_| AccessError)?;
+        Ok(f(&*value.map_or_else(|| self.initialize(), Ok)?))
     }
 
     #[cold]
-    fn initialize(&'static self) -> Rc<T> {
+    fn initialize(&'static self) -> Result<Rc<T>, AccessError> {
+        // Making it again for its own destructor would never end.
+        let key = ptr::from_ref(self).cast();
+        if HAS_VALUES.get() && DROPPED.with_borrow(|keys| keys.contains(&key)) {
+            return Err(AccessError);
+        }
         let value = Rc::new((self.init)());
         drop(self.value.replace(Some(Rc::clone(&value))));
         if Current::get().is_some() {
             HAS_VALUES.set(true);
             IN_USE.with_borrow_mut(|keys| keys.push(self));
         }
-        value
+        Ok(value)
     }
 }
 
