@@ -1,0 +1,276 @@
+//! The policy, against a scheduler of one P with a fake clock.
+
+use gmp_sysmon::{Action, Backlog, Mode, Monitor, Sample, Watched};
+use std::cell::RefCell;
+use std::time::Duration;
+
+const MS: Duration = Duration::from_millis(1);
+
+#[derive(Default)]
+struct Fake {
+    now: Duration,
+    cpu: Duration,
+    backlog: Backlog,
+    sample: Option<Sample>,
+    blocked: bool,
+    actions: RefCell<Vec<Action>>,
+}
+
+impl Watched for Fake {
+    fn now(&self) -> Duration {
+        self.now
+    }
+    fn backlog(&self) -> Backlog {
+        self.backlog
+    }
+    fn procs(&self) -> usize {
+        1
+    }
+    fn sample(&self, _: usize) -> Option<Sample> {
+        self.sample
+    }
+    fn is_blocked(&self, _: usize) -> bool {
+        self.blocked
+    }
+    fn cpu_time(&self, _: usize) -> Option<Duration> {
+        Some(self.cpu)
+    }
+    fn act(&self, _: usize, action: Action) {
+        self.actions.borrow_mut().push(action);
+    }
+}
+
+struct Scene(Monitor, Fake);
+
+impl Scene {
+    /// Long after the start, so that the monitor is calm.
+    fn new(sample: Sample, backlog: Backlog) -> Self {
+        Self(
+            Monitor::new(),
+            Fake {
+                now: 1000 * MS,
+                sample: Some(sample),
+                backlog,
+                ..Fake::default()
+            },
+        )
+    }
+
+    fn blocked(mut self) -> Self {
+        self.1.blocked = true;
+        self
+    }
+
+    /// The time until `action`, if it comes within 100 ms, with `step` run after each pause.
+    fn until(&mut self, action: Action, step: impl Fn(&mut Fake, Duration)) -> Option<Duration> {
+        let start = self.1.now;
+        while self.1.now - start < 100 * MS {
+            let pause = self.0.tick(&self.1).expect("a P is busy");
+            if self.1.actions.take().contains(&action) {
+                return Some(self.1.now - start);
+            }
+            self.1.now += pause;
+            step(&mut self.1, pause);
+        }
+        None
+    }
+}
+
+fn computing(fake: &mut Fake, pause: Duration) {
+    fake.cpu += pause;
+}
+
+fn stuck(_: &mut Fake, _: Duration) {}
+
+/// One step every `nanos`, each in a new slice or all in one.
+fn stepping(nanos: u128, new_slices: bool) -> impl Fn(&mut Fake, Duration) {
+    move |fake, pause| {
+        let (sample, steps) = (
+            fake.sample.as_mut().unwrap(),
+            (pause.as_nanos() / nanos) as u32,
+        );
+        sample.progress += steps;
+        sample.slices += steps * u32::from(new_slices);
+        fake.cpu += pause;
+    }
+}
+
+fn queued(queued: usize) -> Sample {
+    Sample {
+        queued,
+        ..Sample::default()
+    }
+}
+
+fn idle_procs() -> Backlog {
+    Backlog {
+        idle_procs: 1,
+        ..Backlog::default()
+    }
+}
+
+#[test]
+fn a_blocked_thread_loses_a_wanted_p_after_one_tick() {
+    let mut scene = Scene::new(queued(1), Backlog::default()).blocked();
+    assert_eq!(scene.until(Action::Retake, stuck), Some(MS));
+}
+
+#[test]
+fn hand_offs_are_eager_while_they_keep_being_needed() {
+    let mut scene = Scene::new(queued(1), Backlog::default()).blocked();
+    scene.until(Action::Retake, stuck);
+    assert_eq!(scene.until(Action::Retake, stuck), Some(Duration::ZERO));
+    scene.1.blocked = false;
+    assert_eq!(scene.until(Action::Retake, stepping(1000, true)), None);
+    assert_eq!(scene.0.tick(&scene.1), Some(MS));
+}
+
+#[test]
+fn a_declared_call_keeps_its_p_only_while_it_is_short() {
+    let sample = Sample {
+        mode: Mode::Blocking,
+        ..queued(1)
+    };
+    assert_eq!(
+        Scene::new(sample, Backlog::default()).until(Action::Retake, stepping(5000, true)),
+        None
+    );
+    let taken = Scene::new(sample, Backlog::default()).until(Action::Retake, stuck);
+    assert_eq!(taken, Some(Duration::from_micros(40)));
+}
+
+#[test]
+fn a_p_that_nobody_wants_is_taken_only_from_a_long_call() {
+    let scene = || Scene::new(queued(0), Backlog::default());
+    assert_eq!(
+        scene().blocked().until(Action::Retake, stuck),
+        Some(10 * MS)
+    );
+    assert_eq!(scene().until(Action::Retake, computing), None);
+    assert_eq!(scene().until(Action::AskToYield, computing), None);
+}
+
+#[test]
+fn the_slice_depends_on_what_waits() {
+    let none = Backlog::default();
+    for (backlog, slice) in [
+        (Backlog { urgent: 1, ..none }, 1),
+        (Backlog { global: 1, ..none }, 5),
+        (
+            Backlog {
+                preempted: 1,
+                ..none
+            },
+            12,
+        ),
+    ] {
+        assert_eq!(
+            Scene::new(queued(0), backlog).until(Action::Pause, computing),
+            Some(slice * MS)
+        );
+    }
+}
+
+#[test]
+fn nobody_is_preempted_while_a_p_is_idle() {
+    assert_eq!(
+        Scene::new(queued(3), idle_procs()).until(Action::AskToYield, computing),
+        None
+    );
+}
+
+#[test]
+fn a_retired_p_is_preempted_even_beside_an_idle_one() {
+    let sample = Sample {
+        retired: true,
+        ..queued(0)
+    };
+    assert_eq!(
+        Scene::new(sample, idle_procs()).until(Action::Pause, computing),
+        Some(5 * MS)
+    );
+}
+
+#[test]
+fn a_thread_that_ignores_the_pause_loses_its_p_but_a_descheduled_one_does_not() {
+    assert_eq!(
+        Scene::new(queued(1), Backlog::default()).until(Action::Retake, computing),
+        Some(15 * MS)
+    );
+    assert_eq!(
+        Scene::new(queued(1), Backlog::default()).until(Action::Retake, stuck),
+        None
+    );
+}
+
+#[test]
+fn fresh_work_cannot_starve_the_preempted() {
+    let mut scene = Scene::new(
+        queued(9),
+        Backlog {
+            preempted: 1,
+            ..Backlog::default()
+        },
+    );
+    assert_eq!(
+        scene.until(Action::ResumePreempted, stepping(1000, true)),
+        Some(20 * MS)
+    );
+}
+
+#[test]
+fn a_quick_p_is_left_alone_until_it_slows_or_keeps_a_task_waiting() {
+    let scene = |count| {
+        Scene::new(
+            Sample {
+                quick: true,
+                ..queued(count)
+            },
+            idle_procs(),
+        )
+    };
+    assert_eq!(scene(1).until(Action::Share, stepping(50, false)), None);
+    assert_eq!(scene(5).until(Action::Share, stepping(50, true)), None);
+    assert!(
+        scene(1)
+            .until(Action::Share, stepping(20_000, false))
+            .unwrap()
+            < MS / 2
+    );
+    assert!(scene(2).until(Action::Share, stepping(50, false)).unwrap() < MS / 2);
+}
+
+#[test]
+fn paused_threads_are_released_when_the_scheduler_itself_is_blocked() {
+    let scene = || {
+        let sample = Sample {
+            mode: Mode::Scheduling,
+            ..queued(1)
+        };
+        Scene::new(
+            sample,
+            Backlog {
+                preempted: 1,
+                ..Backlog::default()
+            },
+        )
+        .blocked()
+    };
+    assert_eq!(scene().until(Action::ReleasePaused, stuck), Some(10 * MS));
+    assert_eq!(scene().until(Action::Retake, stuck), None);
+}
+
+#[test]
+fn it_ticks_for_a_timer_and_sleeps_for_good_when_nothing_runs() {
+    let Scene(mut monitor, mut fake) = Scene::new(
+        queued(0),
+        Backlog {
+            next_timer: Some(MS / 4),
+            ..idle_procs()
+        },
+    );
+    assert_eq!(monitor.tick(&fake), Some(MS / 4));
+    fake.sample = None;
+    fake.now += 5 * MS;
+    assert_eq!(monitor.tick(&fake), None);
+}
