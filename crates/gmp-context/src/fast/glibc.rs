@@ -41,6 +41,8 @@ struct Offsets {
     tid: isize,
     cancel_handling: isize,
     start_routine: isize,
+    /// The pointer to the DTV, which says where each library's TLS is.
+    dtv: isize,
     /// The stack's lowest address, and in the next word its size.
     stack_block: isize,
     /// The thread-local `__resp`, and the resolver state in the TCB to which it points.
@@ -139,6 +141,7 @@ impl Glibc {
                     self.threads.remove(self.nodes(&tps[done..]));
                     return done;
                 }
+                shrink_dtv(tp.at(self.offsets.dtv));
                 tp.at::<*mut u8>(self.offsets.resolver_pointer)
                     .write(tp.at(self.offsets.resolver));
                 if let Some(rseq) = self.offsets.rseq {
@@ -226,6 +229,34 @@ impl Glibc {
                 .find(|&tp| {
                     tp.at::<OsTid>(self.offsets.tid).read_volatile() == tid && !self.is_context(tp)
                 })
+        }
+    }
+}
+
+/// glibc leaves room in a new DTV for 14 more libraries, and grows it when that runs out. Room for two
+/// saves about 200 bytes a context.
+///
+/// An entry is two words. The allocation holds the number of libraries that fit, then the generation
+/// (to which the TCB points), and then an entry for each library, which is zero if there is none.
+///
+/// # Safety
+/// `pointer` is in a TCB that has just been given its DTV, and is not in use.
+unsafe fn shrink_dtv(pointer: *mut *mut [usize; 2]) {
+    const SPARE: usize = 2;
+    // SAFETY: by the contract and the layout above. glibc uses the same `malloc` as we do.
+    unsafe {
+        let old = (*pointer).sub(1);
+        let room = (*old)[0];
+        let used = (1..=room)
+            .rfind(|&library| *old.add(1 + library) != [0; 2])
+            .unwrap_or(0);
+        let room = room.min(used + SPARE);
+        let new = libc::malloc((2 + room) * size_of::<[usize; 2]>()).cast::<[usize; 2]>();
+        if !new.is_null() {
+            new.copy_from_nonoverlapping(old, 2 + room);
+            (*new)[0] = room;
+            *pointer = new.add(1);
+            libc::free(old.cast());
         }
     }
 }

@@ -18,9 +18,10 @@ struct Library(CString);
 impl Library {
     fn compile(tls_model: &str) -> Self {
         let path = format!(
-            "{}/context-{}-{tls_model}.so",
+            "{}/context-{}-{}.so",
             env!("CARGO_TARGET_TMPDIR"),
-            process::id()
+            process::id(),
+            fastrand::u64(..)
         );
         let compiled = Command::new(env::var("GMP_TEST_CC").unwrap_or("cc".into()))
             .args([
@@ -87,6 +88,25 @@ fn a_library_loaded_later_has_its_tls_in_every_context() {
             tasks.iter().for_each(|task| task.step());
             finish(&tasks);
         }
+    });
+}
+
+#[test]
+fn a_context_outgrows_its_table_of_libraries() {
+    isolated(|| {
+        in_context(|| {
+            let libraries: Vec<_> = (0..20)
+                .map(|_| Library::compile("global-dynamic"))
+                .collect();
+            let load = |(number, library): (c_int, &Library)| {
+                let (_, swap) = library.load(c"swap_value");
+                assert_eq!(swap(number), INITIAL);
+                swap
+            };
+            let swaps: Vec<_> = (0..).zip(&libraries).map(load).collect();
+            assert!(swaps.iter().map(|swap| swap(0)).eq(0..20));
+            in_context(move || assert!(swaps.iter().all(|swap| swap(0) == INITIAL)));
+        });
     });
 }
 

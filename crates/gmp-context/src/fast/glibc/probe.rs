@@ -281,6 +281,7 @@ pub(super) fn probe() -> Result<Glibc, String> {
         tid: tcb + field(c"_thread_db_pthread_tid", size_of::<OsTid>())?,
         cancel_handling: tcb + field(c"_thread_db_pthread_cancelhandling", size_of::<i32>())?,
         start_routine: tcb + field(c"_thread_db_pthread_start_routine", WORD)?,
+        dtv: tcb + field(c"_thread_db_pthread_dtvp", WORD)?,
         stack_block: sample
             .find(&sample.stack)
             .ok_or("the TCB does not record its stack")?,
@@ -298,6 +299,18 @@ pub(super) fn probe() -> Result<Glibc, String> {
             .cast::<OsTid>()
     };
     ensure(tid == sample.tid, "the TCB does not hold the thread's id")?;
+
+    // SAFETY: glibc says that a thread's DTV pointer is here, and this is our own.
+    let room = unsafe {
+        let dtv = *arch::thread_pointer().at::<*const [usize; 2]>(offsets.dtv);
+        ensure(!dtv.is_null(), "a thread has no DTV")?;
+        (*dtv.sub(1))[0]
+    };
+    field(c"_thread_db_dtv_dtv", 2 * WORD)?;
+    ensure(
+        (1..1 << 20).contains(&room),
+        "a DTV does not begin with its length",
+    )?;
 
     // Other pointers into the sample's stack, such as the buffer to which `pthread_exit` jumps, mean
     // nothing in a context.
