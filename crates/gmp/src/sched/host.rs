@@ -2,7 +2,7 @@
 
 use super::events::{self, Events};
 use super::{Alarm, Context, Current, Entry, Machine, Parker, Runnable, Sched, Worker};
-use super::{blocks, next_id, pool, switch};
+use super::{blocks, janitor, next_id, pool, switch};
 use crate::report;
 use gmp_netpoll::Poller;
 use gmp_proc::{Event, Host, Poll};
@@ -175,6 +175,7 @@ impl Host for Goroutines {
 
     fn going_idle(worker: &Worker) {
         worker.local().contexts.flush();
+        janitor::nudge();
         events::hand_over_timers(worker.sched());
     }
 
@@ -185,6 +186,8 @@ impl Host for Goroutines {
     fn after_tick(sched: &Sched, quiet: bool) -> Option<Duration> {
         if quiet {
             sched.host().depot.clear();
+        } else {
+            janitor::nudge();
         }
         None
     }

@@ -27,6 +27,7 @@ fn run_until_switch(current: Current) {
             report_panic(g);
         }
         let mut entry = finish(current, g);
+        current.trim_if_asked();
         let worker = entry.worker();
         if current.break_thread_locks() {
             return end_with_thread(current, entry);

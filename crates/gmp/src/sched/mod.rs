@@ -13,6 +13,7 @@ mod current;
 mod events;
 mod g;
 mod host;
+mod janitor;
 mod life;
 mod parker;
 mod pool;

@@ -21,6 +21,8 @@ pub(crate) struct Slot {
     pub(super) abandoned: AtomicBool,
     /// Tells the context's loop to return.
     pub(super) retiring: AtomicBool,
+    /// The janitor could not claim the context, and asks it to trim its own stack.
+    pub(super) trim_wanted: AtomicBool,
     g: AtomicPtr<()>,
 }
 

@@ -71,6 +71,7 @@ impl Current {
             }
         };
         self.slot().set_reason(None);
+        self.trim_if_asked();
         drop(entry);
         errno::set_errno(errno);
     }
