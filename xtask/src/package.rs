@@ -1,7 +1,7 @@
 //! `cargo xtask package`: checks that what would be published works outside the checkout.
 
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::time::{Duration, UNIX_EPOCH};
 
 use anyhow::{Context, Result, ensure};
 use xshell::{Shell, cmd};
@@ -28,7 +28,8 @@ pub(crate) fn run(sh: &Shell, args: &Args) -> Result<()> {
 
     // This also builds each package alone, against the packages of the crates that it needs.
     // Cargo caches their sources by directory and version, so each run needs a new directory.
-    let packaged = outside.path().join("packaged");
+    let now = UNIX_EPOCH.elapsed()?.as_nanos();
+    let packaged = outside.path().join(format!("packaged-{now}"));
     cmd!(
         sh,
         "cargo package --workspace --exclude xtask --allow-dirty --target-dir {packaged}"
