@@ -1,0 +1,182 @@
+//! Waiting for the first of several channel operations.
+//!
+//! A select first tries its arms one lock at a time, in random order. If none is ready it links a
+//! waiter into every channel, all sharing one claim, so that exactly one party can end the wait. If
+//! it finds a channel ready on the way, it wins that claim itself and starts again.
+
+mod arm;
+pub(crate) mod macros;
+mod set;
+
+pub use arm::Arm;
+pub use set::{Select, SelectedOperation};
+
+use crate::chan::{Readiness, Side};
+use crate::patience::{Patience, earlier};
+use crate::waiter::{BID, Outcome, Role, Waiter, Wake};
+use arm::Attempt;
+use gmp_park::{Claim, Park, Reason};
+use std::cell::Cell;
+use std::mem::MaybeUninit;
+use std::ptr;
+
+/// Which of several ready arms wins.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Order {
+    /// Each is as likely as any other.
+    Fair,
+    /// The first.
+    Biased,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Goal {
+    /// To carry out an operation.
+    Perform,
+    /// To learn that one is ready.
+    Observe,
+}
+
+/// The arm that won.
+struct Choice {
+    /// Its place in the slice of arms, which a select reorders.
+    position: usize,
+    /// Whether its slot holds a value or a permit. If not, the channel is disconnected.
+    filled: bool,
+}
+
+enum Waited {
+    Served(usize),
+    Retry,
+    TimedOut,
+}
+
+struct Selection<'s, 'a, P: Park> {
+    arms: &'s mut [Arm<'a, P>],
+    /// Room for one waiter per arm.
+    waiters: &'s mut [MaybeUninit<Waiter<P>>],
+    /// The slot of arms that have none of their own. It has room for any of them.
+    shared_slot: *mut (),
+    order: Order,
+    goal: Goal,
+}
+
+impl<P: Park> Selection<'_, '_, P> {
+    #[inline]
+    fn run(mut self, mut patience: Patience) -> Option<Choice> {
+        P::checkpoint();
+        loop {
+            if let Some(choice) = self.poll() {
+                return Some(choice);
+            }
+            match self.wait(&mut patience) {
+                Waited::Served(position) => {
+                    return Some(Choice {
+                        position,
+                        filled: true,
+                    });
+                }
+                Waited::Retry => {}
+                Waited::TimedOut => return None,
+            }
+        }
+    }
+
+    /// Tries each arm once. It shuffles only as far as it gets.
+    #[inline]
+    fn poll(&mut self) -> Option<Choice> {
+        let count = self.arms.len();
+        for position in 0..count {
+            if self.order == Order::Fair && position + 1 < count {
+                self.arms
+                    .swap(position, position + random_below(count - position));
+            }
+            let arm = &self.arms[position];
+            let attempt = match self.goal {
+                // SAFETY: the slot is this arm's own or has room for it, and is still empty.
+                Goal::Perform => unsafe { arm.end.attempt(arm.slot_or(self.shared_slot)) },
+                Goal::Observe if arm.end.is_ready() => Attempt::Unfilled,
+                Goal::Observe => Attempt::Blocked,
+            };
+            if attempt != Attempt::Blocked {
+                return Some(Choice {
+                    position,
+                    filled: attempt == Attempt::Filled,
+                });
+            }
+        }
+        None
+    }
+
+    /// Waits on every arm. With no time left it only watches them all for a moment: `poll` saw each
+    /// at a different time, and giving up needs one instant at which none was ready.
+    #[inline(never)]
+    fn wait(&mut self, patience: &mut Patience) -> Waited {
+        let patient = patience.remains();
+        if !patient && self.arms.len() < 2 {
+            return Waited::TimedOut;
+        }
+        let (claim, waker) = (Claim::new(), P::waker());
+        let (mut linked, mut due) = (0, None);
+        for (arm, room) in self.arms.iter().zip(&mut *self.waiters) {
+            let role = match arm.end.side() {
+                _ if !patient || self.goal == Goal::Observe => Role::Watch,
+                Side::Send => Role::Reserve,
+                Side::Recv => Role::Transfer,
+            };
+            let slot = arm.slot_or(self.shared_slot);
+            let waiter = &*room.write(Waiter::new(Wake::Parked(waker), role, slot));
+            waiter.contested(&claim);
+            // SAFETY: the slot suits the arm, and the waiter is woken or withdrawn below.
+            match unsafe { arm.end.enlist(waiter) } {
+                Readiness::Ready => break,
+                Readiness::Blocked(until) => due = earlier(due, until),
+            }
+            linked += 1;
+        }
+
+        let all_blocked = linked == self.arms.len();
+        let mut waited = Waited::Retry;
+        if all_blocked && patient {
+            let until = earlier(due, patience.deadline());
+            // SAFETY: only the winner of the claim wakes us.
+            unsafe { P::park_until(Reason::Select, until, &claim) };
+            if claim.winner() == Some(Claim::TIMED_OUT) && until != due {
+                waited = Waited::TimedOut;
+            }
+        } else if !claim.bid(BID) {
+            // SAFETY: somebody else has won the claim, and wakes us.
+            unsafe { P::park(Reason::Select) };
+        } else if all_blocked {
+            waited = Waited::TimedOut;
+        }
+
+        for (position, arm) in self.arms[..linked].iter().enumerate() {
+            // SAFETY: written above. The pointer keeps clear of a unique borrow of linked waiters.
+            let waiter = unsafe { &*self.waiters.as_ptr().add(position).cast::<Waiter<P>>() };
+            match waiter.outcome() {
+                // SAFETY: this arm linked it.
+                Outcome::Unserved => unsafe { arm.end.withdraw(waiter) },
+                Outcome::Served => waited = Waited::Served(position),
+                Outcome::Retry => {}
+            }
+        }
+        waited
+    }
+}
+
+#[inline]
+fn random_below(bound: usize) -> usize {
+    // `fastrand`'s own thread-local is seeded on first use, which is dear for a short-lived task.
+    thread_local!(static SEED: Cell<u64> = const { Cell::new(0) });
+    if cfg!(loom) {
+        return 0;
+    }
+    SEED.with(|seed| {
+        let salt = ptr::from_ref(seed).addr() as u64;
+        let mut random = fastrand::Rng::with_seed(seed.get() ^ salt);
+        let number = random.usize(..bound);
+        seed.set(random.get_seed() ^ salt);
+        number
+    })
+}
