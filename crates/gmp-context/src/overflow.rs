@@ -186,7 +186,9 @@ impl Drop for ThreadGuard {
         // SAFETY: whoever installed the previous stack cannot have freed it without first replacing
         // ours. If ours has been replaced, it is leaked, since the replacer may put it back.
         unsafe {
-            let is_ours = |now: libc::stack_t| now.ss_sp == self.stacks[0].bottom().as_ptr().cast();
+            let is_ours = |now: libc::stack_t| {
+                now.ss_flags == 0 && now.ss_sp == self.stacks[0].bottom().as_ptr().cast()
+            };
             if swap_signal_stack(None).is_ok_and(is_ours)
                 && swap_signal_stack(Some(&self.previous)).is_ok()
             {

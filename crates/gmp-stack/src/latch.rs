@@ -63,8 +63,8 @@ impl Latch {
     /// If the process is out of mappings and no idle stack has a guard to give up.
     ///
     /// # Safety
-    /// The caller holds the latch, which was made for `stack`. The latch neither moves nor is freed
-    /// before [`disarm`](Self::disarm).
+    /// The caller holds the latch, which was made for `stack`. Until [`disarm`](Self::disarm), the
+    /// latch neither moves nor is freed, and the stack's guard is not pinned.
     pub unsafe fn arm(&self, stack: &Stack) -> io::Result<()> {
         if self.is_armed() {
             return Ok(());

@@ -40,6 +40,17 @@ pub(super) fn stack_pointer() -> usize {
     sp
 }
 
+/// If the interrupted code has just made a successful `tgkill` to thread `tid` with `signal`, makes
+/// that call fail instead, and says so.
+pub(super) fn fail_tgkill(machine: &mut libc::mcontext_t, tid: i32, signal: i32) -> bool {
+    let expected = [libc::SYS_tgkill, 0, tid.into(), signal.into()];
+    let found = [8, 0, 1, 2].map(|number| machine.regs[number] as i64) == expected;
+    if found {
+        machine.regs[0] = i64::from(-libc::ESRCH) as u64;
+    }
+    found
+}
+
 #[inline(always)]
 pub(super) fn prefetch(address: *const u8) {
     // SAFETY: a prefetch never faults.

@@ -3,6 +3,9 @@
 //! glibc has every thread repeat such a call in a signal handler, which then ticks the thread off in
 //! the TCB that the thread pointer names. On a thread that is running a context that is the wrong
 //! TCB, and the caller would signal for ever. So the handler is wrapped, to run on the thread's own.
+//!
+//! A caller that is a context also signals the very thread that it runs on, which would then make the
+//! call twice. That signal is made to look undelivered, as if the thread had exited.
 
 use std::ffi::{c_int, c_void};
 use std::sync::OnceLock;
@@ -82,11 +85,17 @@ unsafe extern "C" fn on_signal(signal: c_int, info: *mut libc::siginfo_t, machin
     // thread's own TCB.
     unsafe {
         let genuine = (*info).si_code == libc::SI_TKILL && (*info).si_pid() == libc::getpid();
-        let home = if genuine && glibc.is_context(current) {
-            glibc.find_thread(os_tid())
-        } else {
-            None
-        };
+        let in_context = genuine && glibc.is_context(current);
+        if in_context
+            && arch::fail_tgkill(
+                &mut (*machine.cast::<libc::ucontext_t>()).uc_mcontext,
+                os_tid(),
+                SIGNAL,
+            )
+        {
+            return;
+        }
+        let home = in_context.then(|| glibc.find_thread(os_tid())).flatten();
         arch::set_thread_pointer(home.unwrap_or(current));
         handler(signal, info, machine);
         arch::set_thread_pointer(current);

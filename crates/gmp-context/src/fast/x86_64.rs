@@ -76,6 +76,20 @@ pub(super) fn stack_pointer() -> usize {
     sp
 }
 
+/// If the interrupted code has just made a successful `tgkill` to thread `tid` with `signal`, makes
+/// that call fail instead, and says so.
+pub(super) fn fail_tgkill(machine: &mut libc::mcontext_t, tid: i32, signal: i32) -> bool {
+    use libc::{REG_RAX, REG_RCX, REG_RDX, REG_RIP, REG_RSI};
+    let register = |name: i32| machine.gregs[name as usize];
+    // `syscall` leaves its return address in `rcx`, and the arguments as they were.
+    let found = register(REG_RCX) == register(REG_RIP)
+        && [REG_RAX, REG_RSI, REG_RDX].map(register) == [0, tid.into(), signal.into()];
+    if found {
+        machine.gregs[REG_RAX as usize] = (-libc::ESRCH).into();
+    }
+    found
+}
+
 #[inline(always)]
 pub(super) fn prefetch(address: *const u8) {
     // SAFETY: a prefetch never faults.

@@ -280,3 +280,44 @@ fn a_context_starts_programs_and_threads() {
         );
     });
 }
+
+/// Made twice, this `setuid` would also set the real id, since the first makes the thread root.
+/// Without root's rights the ids are all the user's own, and only their agreement is shown.
+#[test]
+fn setuid_in_a_context_takes_effect_once_on_every_thread() {
+    isolated(|| {
+        // SAFETY: no preconditions, and the process is this test's.
+        let (user, saved) = unsafe {
+            let saved = libc::geteuid();
+            let user = if saved == 0 { 65534 } else { saved };
+            assert_eq!(libc::setresuid(user, user, saved), 0);
+            (user, saved)
+        };
+        let ids = || {
+            let [mut real, mut effective, mut saved] = [0; 3];
+            // SAFETY: each is written.
+            unsafe { libc::getresuid(&mut real, &mut effective, &mut saved) };
+            [real, effective, saved]
+        };
+        let barrier = Arc::new(Barrier::new(2));
+        let other = barrier.clone();
+        let check = move |barrier: &Barrier| {
+            barrier.wait();
+            assert_eq!(ids(), [user, saved, saved]);
+        };
+        let bystander = thread::spawn(move || {
+            in_context(move || {
+                other.wait();
+                check(&other);
+            });
+        });
+        in_context(move || {
+            barrier.wait();
+            // SAFETY: as above.
+            let status = unsafe { libc::setuid(saved) };
+            check(&barrier);
+            assert_eq!(status, 0);
+        });
+        bystander.join().unwrap();
+    });
+}

@@ -10,10 +10,13 @@ use crate::support::{Task, dive, finish, in_context, is_fast, isolated, pause, s
 
 /// Resident memory and page tables, in bytes.
 fn memory() -> usize {
-    let status = fs::read_to_string("/proc/self/status").unwrap();
+    // The first is exact, where the resident size in `status` may lag.
+    let status = ["smaps_rollup", "status"]
+        .map(|file| fs::read_to_string(format!("/proc/self/{file}")).unwrap())
+        .concat();
     let lines = status
         .lines()
-        .filter(|line| line.starts_with("RssAnon:") || line.starts_with("VmPTE:"));
+        .filter(|line| line.starts_with("Anonymous:") || line.starts_with("VmPTE:"));
     lines
         .map(|line| {
             line.split_whitespace()
