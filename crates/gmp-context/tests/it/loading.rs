@@ -2,7 +2,7 @@
 
 use std::ffi::{CStr, CString, c_int, c_void};
 use std::process::{self, Command};
-use std::sync::{Arc, Mutex, RwLock};
+use std::sync::{Arc, Mutex, OnceLock, RwLock};
 use std::{env, fs};
 
 use crate::overflow::assert_overflows;
@@ -140,6 +140,29 @@ fn dlopen_and_dlclose_race_with_creation_and_retirement() {
             }
         };
         racing(reload, || racing(create_and_check, until_enough));
+    });
+}
+
+#[test]
+fn contexts_made_and_retired_by_several_threads_at_once_all_get_a_later_librarys_tls() {
+    isolated(|| {
+        static SWAP: OnceLock<Function> = OnceLock::new();
+        let keep_one_of_each_batch = || {
+            let one = |_| {
+                let tasks = Task::many(64, |_| assert_eq!(SWAP.get().unwrap()(0), INITIAL));
+                // SAFETY: they never started, and are not used again.
+                unsafe {
+                    gmp_context::retire(tasks[1..].iter().map(|task| task.claim()).collect())
+                };
+                tasks[0]
+            };
+            (0..scaled(400, 3)).map(one).collect::<Vec<_>>()
+        };
+        let creators = [(); 3].map(|()| std::thread::spawn(keep_one_of_each_batch));
+        let kept = creators.map(|creator| creator.join().unwrap()).concat();
+        SWAP.set(Library::compile("initial-exec").load(c"swap_value").1)
+            .unwrap();
+        finish(&kept);
     });
 }
 
