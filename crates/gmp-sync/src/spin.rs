@@ -20,6 +20,9 @@ const NAP: Duration = Duration::from_micros(50);
 pub(crate) struct Spin<T> {
     locked: AtomicBool,
     value: UnsafeCell<T>,
+    /// Lets one contender spin at a time. Two would yield to each other for ever in a model.
+    #[cfg(loom)]
+    spinner: gmp_park::shim::Mutex<()>,
 }
 
 // SAFETY: the lock gives one thread at a time access to the value.
@@ -31,13 +34,20 @@ impl<T> RefUnwindSafe for Spin<T> {}
 impl<T> Spin<T> {
     const_fn! {
         pub(crate) fn new(value: T) -> Self {
-            Self { locked: AtomicBool::new(false), value: UnsafeCell::new(value) }
+            Self {
+                locked: AtomicBool::new(false),
+                value: UnsafeCell::new(value),
+                #[cfg(loom)]
+                spinner: gmp_park::shim::Mutex::new(()),
+            }
         }
     }
 
     #[inline]
     pub(crate) fn lock(&self) -> SpinGuard<'_, T> {
         if !try_lock(&self.locked) {
+            #[cfg(loom)]
+            let _turn = self.spinner.lock();
             contend(&self.locked);
         }
         SpinGuard(self, PhantomData)

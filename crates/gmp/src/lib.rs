@@ -4,6 +4,8 @@
     reason = "the README shows a whole program"
 )]
 
+pub mod chan;
+pub mod context;
 mod control;
 mod future;
 mod identity;
@@ -18,6 +20,8 @@ mod scope;
 mod sleep;
 mod spawn;
 mod stats;
+pub mod sync;
+pub mod time;
 mod token;
 
 pub use control::{blocking, yield_now};
@@ -33,10 +37,9 @@ pub use sleep::sleep;
 pub use spawn::{Builder, go};
 pub use stats::{Backend, Stats, stats};
 
-/// Timers.
-pub mod time {
-    pub use crate::sleep::{AfterFunc, after_func, sleep_until};
-}
+/// What the expansions of `select!` and `select_biased!` call.
+#[doc(hidden)]
+pub use gmp_sync::__select;
 
 /// Compiles and runs the samples in the manual.
 #[cfg(doctest)]

@@ -12,7 +12,7 @@ pub use mutex::RawMutex;
 pub use once::{Once, OnceState};
 pub use rwlock::RawRwLock;
 pub use semaphore::{OwnedSemaphorePermit, Semaphore, SemaphorePermit};
-pub use wait_group::WaitGroup;
+pub use wait_group::{WaitGroup, WaitGroupMember};
 
 use gmp_park::Threads;
 
