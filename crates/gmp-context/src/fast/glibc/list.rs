@@ -138,3 +138,45 @@ impl ThreadList {
         })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use std::thread;
+
+    fn pointer(node: &Node) -> *mut Node {
+        ptr::from_ref(node).cast_mut()
+    }
+
+    #[test]
+    fn the_list_changes_only_under_its_lock() {
+        // SAFETY: zeroes are valid for atomics.
+        let (lists, node): (&Lists, Node) =
+            unsafe { (Box::leak(Box::new(std::mem::zeroed())), std::mem::zeroed()) };
+        for head in [&lists.used, &lists.user] {
+            head.next.store(pointer(head), Relaxed);
+            head.prev.store(pointer(head), Relaxed);
+        }
+        let list = ThreadList(lists);
+        // SAFETY: the node outlives its time on the list, which is counted only while it is still.
+        let (append, remove, count) = unsafe {
+            (
+                || list.append([pointer(&node)].into_iter()),
+                || list.remove([pointer(&node)].into_iter()),
+                || list.nodes().count(),
+            )
+        };
+        let changes: [&(dyn Fn() + Sync); 2] = [&append, &remove];
+        for (before, change) in changes.into_iter().enumerate() {
+            thread::scope(|scope| {
+                let locked = list.lock();
+                let changer = scope.spawn(change);
+                while !locked.is_contended() && !changer.is_finished() {
+                    thread::yield_now();
+                }
+                assert_eq!(count(), before);
+            });
+            assert_eq!(count(), 1 - before);
+        }
+    }
+}
