@@ -18,7 +18,7 @@ fn accept(listener: &TcpListener, serve: impl Fn(TcpStream) + Copy + Send + 'sta
 pub fn echo(trips: u64) -> u64 {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let address = listener.local_addr().unwrap();
-    let _: gmp::JoinHandle<()> = gmp::go(move || accept(&listener, echo::serve));
+    gmp::go(move || accept(&listener, echo::serve));
     let client = move |_| {
         let stream = TcpStream::connect(address).unwrap();
         stream.set_nodelay(true).unwrap();
