@@ -43,7 +43,10 @@ pub use gmp_sync::__select;
 
 /// Compiles and runs the samples in the manual.
 #[cfg(doctest)]
-mod manual {}
+mod manual {
+    #[doc = include_str!("../../../docs/network.md")]
+    mod network {}
+}
 
 /// Locks a mutex that guards nothing which a panic could leave half changed.
 fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {

@@ -3,6 +3,7 @@
 use super::resolve::try_each;
 use super::socket::Socket;
 use super::sys;
+use crate::context::{self, Context};
 use gmp_netpoll::Direction;
 use socket2::Domain;
 use std::io::{self, ErrorKind};
@@ -71,6 +72,23 @@ impl TcpStream {
         })
     }
 
+    /// [`connect`](Self::connect), until `context` ends. The error then holds the
+    /// [`context::Error`], and is `TimedOut` for a deadline. A name look-up is not cut short.
+    pub fn connect_context<A: ToSocketAddrs>(context: &Context, address: A) -> io::Result<Self> {
+        let check = || match context.err() {
+            None => Ok(()),
+            Some(ended @ context::Error::Canceled) => Err(io::Error::other(ended)),
+            Some(ended) => Err(io::Error::new(ErrorKind::TimedOut, ended)),
+        };
+        check()?;
+        let connected = try_each(address, |address| {
+            check()?;
+            Self::dial(address, |stream| stream.await_connection_or(context))
+        });
+        // This also catches a close that came just after the connection.
+        check().and(connected)
+    }
+
     /// Starts to connect, and lets `finish` wait for the outcome.
     fn dial(address: SocketAddr, finish: impl FnOnce(&Self) -> io::Result<()>) -> io::Result<Self> {
         let socket = sys::stream(Domain::for_address(address))?;
@@ -92,6 +110,22 @@ impl TcpStream {
 
     fn await_connection(&self) -> io::Result<()> {
         self.0.run(Direction::Write, Self::connection)
+    }
+
+    /// Waits for the connection, and closes the socket if `context` ends first.
+    fn await_connection_or(&self, context: &Context) -> io::Result<()> {
+        match self.0.call(Self::connection) {
+            Err(error) if error.kind() == ErrorKind::WouldBlock => {}
+            outcome => return outcome,
+        }
+        crate::scope(|scope| {
+            let (attempt, _finish) = context.with_cancel();
+            scope.go(move || {
+                let _ = attempt.done().recv();
+                context.err().map(|_| self.close())
+            });
+            self.await_connection()
+        })
     }
 
     /// Waits for data, and reads it without taking it from the socket.

@@ -1,5 +1,6 @@
 //! The facade's tests, one module for each topic. `cargo xtask test` runs them on both backends.
 
+mod asynchronous;
 mod memory;
 mod net;
 mod support;

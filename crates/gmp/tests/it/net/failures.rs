@@ -2,6 +2,7 @@
 
 use super::*;
 use crate::support::isolated;
+use gmp::context::{Context, Error};
 use gmp::net::{Shutdown, SocketAddr, UdpSocket, UnixStream};
 use socket2::{Domain, SockRef, Socket, Type};
 use std::io::IoSlice;
@@ -134,10 +135,34 @@ fn a_connect_that_must_wait_finishes_when_the_listener_has_room() {
     on(1, || {
         let (listener, address, _queued) = jammed();
         let connecting = gmp::go(move || TcpStream::connect_timeout(&address, HANG));
+        let patient = gmp::go(move || TcpStream::connect_context(&Context::background(), address));
         settle();
         listener.listen(128).unwrap();
+        patient.join().unwrap().unwrap().write_all(b"open").unwrap();
         let stream = connecting.join().unwrap().unwrap();
         assert_eq!(stream.write_timeout().unwrap(), None);
+    });
+}
+
+#[test]
+fn a_context_ends_a_connect() {
+    on(1, || {
+        let ((_listener, silent, _queued), listener) = (jammed(), listen());
+        let working = listener.local_addr().unwrap();
+        let cause = |error: io::Error| (error.kind(), error.downcast::<Error>().unwrap());
+
+        let (context, cancel) = Context::background().with_cancel();
+        TcpStream::connect_context(&context, working)
+            .unwrap()
+            .write_all(b"open")
+            .unwrap();
+        gmp::time::after_func(BRIEF, move || cancel.cancel());
+        let error = TcpStream::connect_context(&context, &[silent, working][..]).unwrap_err();
+        assert_eq!(cause(error), (ErrorKind::Other, Error::Canceled));
+
+        let (context, _cancel) = Context::background().with_timeout(BRIEF);
+        let error = TcpStream::connect_context(&context, silent).unwrap_err();
+        assert_eq!(cause(error), (ErrorKind::TimedOut, Error::DeadlineExceeded));
     });
 }
 
