@@ -141,6 +141,11 @@ impl<H: Host> Machine<H> {
         !matches!(self.state().phase(), Phase::Asleep | Phase::Scheduling)
     }
 
+    /// The index of the P that the M holds, if it is inside a task.
+    pub fn proc(&self) -> Option<usize> {
+        self.state().proc()
+    }
+
     /// The thread that runs the M's task.
     pub fn os_thread(&self) -> OsThread {
         OsThread(self.os_thread.load(Ordering::Relaxed))

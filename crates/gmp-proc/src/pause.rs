@@ -58,7 +58,8 @@ impl<H: Host> Machine<H> {
         }
     }
 
-    fn is_paused(&self) -> bool {
+    /// Whether its thread has been paused in the middle of a task.
+    pub fn is_paused(&self) -> bool {
         matches!(self.state().phase(), Phase::Pausing | Phase::Paused)
     }
 }

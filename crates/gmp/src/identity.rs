@@ -5,6 +5,7 @@ use crate::token::Token;
 use gmp_park::Reason;
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 use std::time::{Duration, Instant};
 use std::{fmt, thread};
 
@@ -15,6 +16,8 @@ pub(crate) struct Identity {
     pub(crate) stack_size: Option<usize>,
     /// `run` resumes its panic, so that is not reported.
     pub(crate) is_main: bool,
+    /// When it became runnable, if that is being timed.
+    pub(crate) sample: AtomicU64,
     token: Token,
 }
 
@@ -25,6 +28,7 @@ impl Identity {
             name,
             stack_size: None,
             is_main: false,
+            sample: 0.into(),
             token: Token::default(),
         }
     }

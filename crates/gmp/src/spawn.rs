@@ -1,6 +1,7 @@
 //! Starting goroutines.
 
 use crate::identity::Identity;
+use crate::inspect::hooks;
 use crate::sched::{Current, Fresh, Sched, Site, next_id};
 use crate::scope::ScopeState;
 use crate::{JoinHandle, runtime};
@@ -134,11 +135,11 @@ pub(crate) unsafe fn spawn<T: Send>(
 fn launch(sched: &Sched, current: Option<Current>, fresh: Fresh) {
     if let Some(current) = current.filter(|current| ptr::eq(current.sched(), sched)) {
         current.worker().machine().data().count_spawned();
-        current.with_entry(|entry| entry.spawn(fresh.into()));
+        current.with_entry(|entry| entry.spawn(hooks::ready(entry.worker(), fresh.into())));
         return current.yield_if_asked();
     }
     sched.host().count_spawned_outside();
-    sched.submit(fresh.into());
+    sched.submit(hooks::ready_outside(sched, fresh.into()));
     if sched.is_stopped() {
         sched.discard_tasks();
     }

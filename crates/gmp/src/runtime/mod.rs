@@ -45,7 +45,10 @@ impl Runtime {
         let watched = Arc::clone(&sched);
         let monitor = thread::Builder::new()
             .name("gmp-sysmon".into())
-            .spawn(move || watched.monitor())?;
+            .spawn(move || {
+                let _own = crate::inspect::Own::helper();
+                watched.monitor();
+            })?;
         Ok(Self {
             sched,
             monitor: Some(monitor),

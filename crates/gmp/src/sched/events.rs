@@ -4,6 +4,7 @@
 //! waits in the poller until the earliest timer. While there is no watcher, the monitor looks.
 
 use super::{Context, Entry, Fresh, Parker, Runnable, Sched, Worker};
+use crate::inspect::hooks;
 use crate::lock;
 use gmp_netpoll::{Poller, Wait};
 use gmp_park::Claim;
@@ -190,7 +191,8 @@ pub(super) fn poll(entry: &mut Entry<'_>, what: Poll) {
     if what == Poll::All && local.poller().has_sources() {
         poll_sockets(sched, local.poller(), &mut due);
     }
-    due.drain(..).for_each(|task| entry.ready_later(task));
+    due.drain(..)
+        .for_each(|task| entry.ready_later(hooks::ready(entry.worker(), task)));
 }
 
 /// The watcher's sleep.
@@ -234,7 +236,8 @@ pub(super) fn serve(sched: &Sched) -> Option<Duration> {
             poll_sockets(sched, &poller, &mut due);
         }
         if !due.is_empty() {
-            sched.submit_urgent(due);
+            let ready = |task| hooks::ready_outside(sched, task);
+            sched.submit_urgent(due.into_iter().map(ready).collect::<Vec<_>>());
         }
     }
     let left = next_timer(sched).0.checked_sub(before(HEAD_START).0)?;

@@ -3,6 +3,7 @@
 use super::events::{self, Events};
 use super::{Alarm, Context, Current, Entry, Machine, Parker, Runnable, Sched, Worker};
 use super::{blocks, janitor, next_id, pool, switch};
+use crate::inspect::hooks;
 use crate::report;
 use gmp_netpoll::Poller;
 use gmp_proc::{Event, Host, Poll};
@@ -23,6 +24,7 @@ pub(crate) struct Goroutines {
     pub(super) events: Events,
     pub(super) depot: blocks::Depot,
     spawned_outside: AtomicU64,
+    pub(crate) inspect: crate::inspect::State,
 }
 
 impl Goroutines {
@@ -34,6 +36,7 @@ impl Goroutines {
             events: Events::new()?,
             depot: blocks::Depot::default(),
             spawned_outside: 0.into(),
+            inspect: crate::inspect::State::new(),
         })
     }
 
@@ -73,6 +76,7 @@ fn on_interruption(interruption: &Interruption) {
 pub(crate) struct Counts {
     spawned: AtomicU64,
     finished: AtomicU64,
+    pub(crate) probe: hooks::Probe,
 }
 
 #[inline]
@@ -97,6 +101,7 @@ impl Counts {
 pub(crate) struct Local {
     pub(super) blocks: blocks::Cache,
     pub(super) contexts: pool::Cache,
+    pub(crate) inspect: hooks::Private,
     next_id: Cell<(u64, u64)>,
     /// For home: work that a goroutine picked and could not switch to.
     pub(super) pending: Cell<Option<Runnable>>,
@@ -153,6 +158,7 @@ impl Host for Goroutines {
             gmp_context::prepare_thread()?,
         );
         worker.local().thread.get_or_init(|| thread);
+        hooks::prepare_thread(worker);
         Ok(())
     }
 
@@ -184,6 +190,7 @@ impl Host for Goroutines {
     }
 
     fn after_tick(sched: &Sched, quiet: bool) -> Option<Duration> {
+        hooks::after_tick(sched, quiet);
         if quiet {
             sched.host().depot.clear();
         } else {
@@ -192,7 +199,8 @@ impl Host for Goroutines {
         None
     }
 
-    fn observe(&self, _: &Machine, event: Event) {
+    fn observe(&self, machine: &Machine, event: Event) {
+        hooks::observe(&self.inspect, machine, event);
         if event == Event::OutOfThreads {
             report(format_args!(
                 "gmp: goroutines have waited for seconds because every thread is blocked and no more \

@@ -50,6 +50,7 @@ pub(super) fn nudge() {
 }
 
 fn serve() {
+    let _own = crate::inspect::Own::helper();
     JANITOR.get_or_init(thread::current);
     let mut reaper: Option<JoinHandle<()>> = None;
     loop {

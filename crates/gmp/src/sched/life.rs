@@ -2,6 +2,7 @@
 
 use super::runnable::Work;
 use super::{Context, Current, Entry, Fresh, G, Joiner, Runnable};
+use crate::inspect::hooks;
 use crate::scope::ScopeState;
 use crate::{local, report};
 use std::sync::Arc;
@@ -10,7 +11,7 @@ use std::sync::atomic::Ordering;
 pub(super) fn serve(context: Context) {
     let current = Current::adopt(context);
     while !current.slot().retiring.load(Ordering::Relaxed) {
-        drop(current.arrive());
+        hooks::started(&current.arrive(), current.g());
         run_until_switch(current);
     }
 }
@@ -37,6 +38,7 @@ fn run_until_switch(current: Current) {
             Some(Work::Start(fresh))
                 if fresh.g().stack_size().unwrap_or(default_size) == stack_size =>
             {
+                hooks::started(&entry, fresh.g());
                 current.slot().start(worker, fresh);
             }
             work => {
@@ -99,6 +101,7 @@ fn finish(current: Current, g: G) -> Entry<'static> {
     if current.slot().abandoned.load(Ordering::Relaxed) {
         repay(current, &entry);
     }
+    hooks::finished(entry.worker());
     entry
 }
 
@@ -107,7 +110,9 @@ fn wake(entry: &mut Entry<'_>, joiner: Joiner) {
     match joiner {
         // SAFETY: a joiner is taken from its record or scope once.
         Joiner::Parked(waker) => unsafe {
-            waker.deliver(entry.worker().sched(), |task| entry.ready_now(task))
+            waker.deliver(entry.worker().sched(), |task| {
+                entry.ready_now(hooks::ready(entry.worker(), task))
+            })
         },
         task => wake_task(entry, task),
     }
@@ -129,7 +134,7 @@ fn wake_task(entry: &mut Entry<'_>, joiner: Joiner) {
     let fresh = unsafe { Fresh::new(Some(worker), move || drop(wake), site, None, None) };
     fresh.g().detach();
     worker.machine().data().count_spawned();
-    entry.ready_now(fresh.into());
+    entry.ready_now(hooks::ready(worker, fresh.into()));
 }
 
 /// A goroutine that was running when its runtime was dropped has ended after all.

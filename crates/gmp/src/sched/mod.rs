@@ -16,7 +16,7 @@ mod host;
 mod janitor;
 mod life;
 mod parker;
-mod pool;
+pub(crate) mod pool;
 mod runnable;
 mod slot;
 mod switch;

@@ -1,6 +1,7 @@
 //! The one way to wait, for goroutines and plain threads alike.
 
 use super::{Alarm, Context, Current, Runnable, Sched};
+use crate::inspect::hooks;
 use gmp_park::{Claim, Park, Reason, ThreadWaker, Threads};
 use gmp_timer::Monotonic;
 use std::ptr::NonNull;
@@ -76,11 +77,10 @@ impl Waker {
         // own count covers the rest of `submit`, when that may have ended.
         unsafe {
             match self.sleeper() {
-                Sleeper::Goroutine(context) => context
-                    .body()
-                    .sched()
-                    .to_arc()
-                    .submit(Runnable::resume(context)),
+                Sleeper::Goroutine(context) => {
+                    let sched = context.body().sched().to_arc();
+                    sched.submit(hooks::ready_outside(&sched, Runnable::resume(context)));
+                }
                 Sleeper::Thread(thread) => Threads::wake(thread),
             }
         }
@@ -130,7 +130,7 @@ unsafe impl Park for Parker {
         unsafe {
             match Current::get() {
                 Some(current) => waker.deliver(current.sched(), |task| {
-                    current.with_entry(|entry| entry.ready(task))
+                    current.with_entry(|entry| entry.ready(hooks::ready(entry.worker(), task)))
                 }),
                 None => waker.wake_from_afar(),
             }
@@ -165,6 +165,7 @@ unsafe impl Park for Parker {
 /// As for [`Park::park_until`].
 #[inline(never)]
 unsafe fn park_thread(reason: Reason, deadline: Option<Instant>, claim: &Claim) {
+    let _waiting = crate::inspect::Waiting::begin(reason, deadline.is_some());
     // SAFETY: the caller's promise.
     unsafe { Threads::park_until(reason, deadline, claim) };
 }

@@ -109,7 +109,7 @@ fn context_at(&address: &usize) -> Option<Context> {
 }
 
 /// Shows `visit` every context. None is retired meanwhile.
-pub(super) fn for_each(visit: impl FnMut(Context)) {
+pub(crate) fn for_each(visit: impl FnMut(Context)) {
     lock(&ALL).iter().filter_map(context_at).for_each(visit);
 }
 
@@ -129,6 +129,16 @@ pub(super) fn sweep<T>(mut pick: impl FnMut(Context) -> Option<T>, mut then: imp
         if from == start {
             return;
         }
+    }
+}
+
+/// Claims a context that may have been retired since `for_each` showed it.
+pub(crate) fn try_claim(context: Context) -> Option<Claimed> {
+    let all = lock(&ALL);
+    // SAFETY: it is not retired while it is listed, nor afterwards without the claim.
+    unsafe {
+        all.contains(&address(context))
+            .then(|| context.try_claim())?
     }
 }
 

@@ -1,6 +1,6 @@
 //! What the run queues hold.
 
-use super::{Context, Fresh, G};
+use super::{Context, Fresh, G, Slot};
 use std::mem::ManuallyDrop;
 use std::ptr::NonNull;
 
@@ -39,6 +39,25 @@ impl Runnable {
         // SAFETY: the tag is an offset into a record, and we are its runner.
         (self.0.addr().get() & FRESH_TAG != 0)
             .then(|| unsafe { G::from_raw(self.0.byte_sub(FRESH_TAG)) })
+    }
+
+    /// The slot, if the goroutine has started.
+    pub(crate) fn slot(&self) -> Option<&Slot> {
+        // SAFETY: with no tag it is a context, whose goroutine cannot end before we resume it.
+        unsafe {
+            self.fresh()
+                .is_none()
+                .then(|| Context::from_raw(self.0).body())
+        }
+    }
+
+    /// The record, which lives for as long as `self`.
+    pub(crate) fn g(&self) -> G {
+        // SAFETY: as in `slot`.
+        let started = || unsafe { self.slot()?.g() };
+        self.fresh()
+            .or_else(started)
+            .expect("a runnable context has a goroutine")
     }
 
     #[inline]

@@ -4,7 +4,7 @@ use super::{Context, Fresh, G, Machine, Sched, Worker, life};
 use gmp_park::Reason;
 use std::fmt;
 use std::ptr::{self, NonNull};
-use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU8, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU8, AtomicU32, AtomicU64, Ordering};
 
 /// The fields are relaxed where nothing else is said: the claim on the context, a run queue or a
 /// freeze orders them. The first 32 bytes are those that a wake-up and a switch touch.
@@ -19,11 +19,16 @@ pub(crate) struct Slot {
     /// One more than the code of the reason for which it last waited, or 0 while it runs.
     reason: AtomicU8,
     pub(super) abandoned: AtomicBool,
-    /// Tells the context's loop to return.
-    pub(super) retiring: AtomicBool,
     /// The janitor could not claim the context, and asks it to trim its own stack.
     pub(super) trim_wanted: AtomicBool,
+    /// Whether `sample` says when the goroutine became runnable.
+    pub(crate) is_sampled: AtomicBool,
+    /// When it last began to wait, by the coarse clock.
+    pub(crate) since: AtomicU32,
     g: AtomicPtr<()>,
+    pub(crate) sample: AtomicU64,
+    /// Tells the context's loop to return.
+    pub(super) retiring: AtomicBool,
 }
 
 impl Slot {
@@ -49,7 +54,7 @@ impl Slot {
     ///
     /// It cannot end while the caller uses the result.
     #[inline]
-    pub(super) unsafe fn g(&self) -> Option<G> {
+    pub(crate) unsafe fn g(&self) -> Option<G> {
         // SAFETY: the caller's promise.
         NonNull::new(self.g.load(Ordering::Acquire)).map(|raw| unsafe { G::from_raw(raw) })
     }
@@ -86,7 +91,7 @@ impl Slot {
     }
 
     #[inline]
-    pub(super) fn worker(&self) -> *const Worker {
+    pub(crate) fn worker(&self) -> *const Worker {
         self.worker.load(Ordering::Relaxed)
     }
 
@@ -100,6 +105,11 @@ impl Slot {
             machine.map_or(ptr::null(), ptr::from_ref).cast_mut(),
             Ordering::Relaxed,
         );
+    }
+
+    /// Why the goroutine waits, or waited if it is queued.
+    pub(crate) fn reason(&self) -> Option<Reason> {
+        Reason::from_code(self.reason.load(Ordering::Relaxed).checked_sub(1)?)
     }
 
     #[inline]

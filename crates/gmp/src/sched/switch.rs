@@ -5,6 +5,7 @@
 
 use super::runnable::Work;
 use super::{Claimed, Context, Current, Entry, G, Runnable, Worker};
+use crate::inspect::hooks;
 use crate::report;
 use gmp_park::Reason;
 use gmp_sysmon::os::OsThread;
@@ -19,6 +20,7 @@ impl Current {
     pub(super) fn park(self, reason: Reason, prepare: impl FnOnce(&mut Entry<'_>)) {
         self.suspend(|entry| {
             self.slot().set_reason(Some(reason));
+            hooks::parking(entry.worker(), self.slot(), reason);
             prepare(entry);
             self.slot().pinned().is_none().then(|| entry.next_task())?
         });
@@ -54,14 +56,18 @@ impl Current {
 
     #[inline]
     fn requeue(self, queue: impl FnOnce(&mut Entry<'_>, Runnable) -> Option<Runnable>) {
-        // SAFETY: `suspend` follows, and no waker of ours is out.
-        self.suspend(|entry| queue(entry, unsafe { Runnable::resume(self.context()) }));
+        self.suspend(|entry| {
+            // SAFETY: `suspend` follows, and no waker of ours is out.
+            let this = unsafe { Runnable::resume(self.context()) };
+            queue(entry, hooks::yielding(entry.worker(), this))
+        });
     }
 
     #[inline(always)]
     fn suspend(self, pick: impl FnOnce(&mut Entry<'_>) -> Option<Runnable>) {
         let errno = errno::errno();
         let mut entry = self.enter();
+        let bookmark = hooks::bookmark(entry.worker());
         let entry = match pick(&mut entry).map(Runnable::into_work) {
             Some(Work::Resume(context)) if context == self.context() => entry,
             work => {
@@ -71,6 +77,7 @@ impl Current {
             }
         };
         self.slot().set_reason(None);
+        hooks::resumed(&entry, self.slot(), bookmark);
         self.trim_if_asked();
         drop(entry);
         errno::set_errno(errno);
