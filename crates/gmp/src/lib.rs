@@ -24,12 +24,13 @@ mod stats;
 pub mod sync;
 pub mod time;
 mod token;
-mod trace;
+pub mod trace;
 
 pub use control::{blocking, yield_now};
 pub use future::block_on;
+pub use gmp_park::Reason as WaitReason;
 pub use identity::{Goroutine, current, park, park_timeout};
-pub use inspect::{Latency, SiteStats};
+pub use inspect::{Dump, GoroutineInfo, GoroutineState, Latency, SiteStats, dump};
 pub use join::JoinHandle;
 pub use local::{AccessError, LocalKey};
 pub use os_thread::{OsThreadLock, lock_os_thread};

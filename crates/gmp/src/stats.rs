@@ -1,7 +1,7 @@
 //! A runtime's gauges and counters.
 
-use crate::runtime;
 use crate::sched::{Goroutines, Sched};
+use crate::{Latency, SiteStats, runtime};
 use std::fmt;
 
 pub use gmp_context::BackendKind as Backend;
@@ -34,6 +34,10 @@ pub struct Stats {
     pub handoffs: u64,
     /// Times that a goroutine was stopped at the end of its time slice.
     pub preemptions: u64,
+    /// Hand-offs and preemptions by where the goroutine was spawned, the most first.
+    pub sites: Vec<SiteStats>,
+    /// How long goroutines have been runnable before they ran.
+    pub latency: Latency,
     /// How goroutines get their own stack and TLS in this process.
     pub backend: Backend,
     /// Why that backend was chosen.
@@ -58,13 +62,16 @@ impl Stats {
             steals: stats.steals,
             handoffs: stats.handoffs,
             preemptions: stats.preemptions,
+            sites: sched.host().inspect.sites(),
+            latency: sched.host().inspect.latency(),
             backend: backend.kind,
             backend_reason: &backend.why,
         }
     }
 }
 
-/// One line of `name=value` pairs.
+/// One line of `name=value` pairs. `{:#}` adds why the backend was chosen, and a line for each of the
+/// ten worst [`sites`](Stats::sites).
 impl fmt::Display for Stats {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self {
@@ -74,9 +81,6 @@ impl fmt::Display for Stats {
             spinning,
             goroutines,
             global_queue,
-            ..
-        } = self;
-        let Self {
             local_queues,
             spawned,
             steals,
@@ -85,14 +89,22 @@ impl fmt::Display for Stats {
             backend,
             ..
         } = self;
+        let [p50, p99] = [0.5, 0.99].map(|share| self.latency.quantile(share).as_micros());
         write!(
             f,
             "procs={procs} idle_procs={idle_procs} threads={threads} spinning={spinning} \
-             goroutines={goroutines} global_queue={global_queue} local_queues={local_queues:?} \
-             spawned={spawned} steals={steals} handoffs={handoffs} preemptions={preemptions} \
-             backend={backend} ({})",
-            self.backend_reason
-        )
+     goroutines={goroutines} global_queue={global_queue} local_queues={local_queues:?} \
+     spawned={spawned} steals={steals} handoffs={handoffs} preemptions={preemptions} \
+     latency_p50={p50}us latency_p99={p99}us backend={backend}"
+        )?;
+        if f.alternate() {
+            write!(f, " ({})", self.backend_reason)?;
+            self.sites
+                .iter()
+                .take(10)
+                .try_for_each(|site| write!(f, "\n{site}"))?;
+        }
+        Ok(())
     }
 }
 

@@ -4,12 +4,12 @@
 //! until its next tick a goroutine that waits reads the real one.
 
 use gmp_timer::{Clock, Monotonic};
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::time::Duration;
 
 /// A stamp of 32 bits wraps after 497 days.
-const UNIT: Duration = Duration::from_millis(10);
+pub(super) const UNIT: Duration = Duration::from_millis(10);
 
 /// The present stamp, from the real clock.
 pub(super) fn read() -> u32 {
@@ -21,7 +21,7 @@ pub(super) fn between(earlier: u32, later: u32) -> Duration {
     UNIT * later.wrapping_sub(earlier)
 }
 
-/// Its fields order nothing.
+/// The time of the monitor's last tick, and how long the runtime has stood still.
 #[derive(Default)]
 pub(super) struct Coarse {
     now: AtomicU32,
@@ -44,8 +44,10 @@ impl Coarse {
         }
         if !quiet {
             self.stir();
-        } else if self.stirred.swap(false, Relaxed) {
+        } else if self.stirred.load(Relaxed) {
             self.still_since.store(now, Relaxed);
+            // Release pairs with `still_since`.
+            self.stirred.store(false, Release);
         }
     }
 
@@ -58,6 +60,6 @@ impl Coarse {
 
     /// The stamp since which no goroutine has had a P, if none has one now.
     pub(super) fn still_since(&self) -> Option<u32> {
-        (!self.stirred.load(Relaxed)).then(|| self.still_since.load(Relaxed))
+        (!self.stirred.load(Acquire)).then(|| self.still_since.load(Relaxed))
     }
 }

@@ -4,7 +4,7 @@
 //! the coarse clock is stopped.
 
 use super::latency::{Sample, Sampler};
-use super::{State, threads};
+use super::{State, deadlock, threads};
 use crate::sched::{Entry, G, Machine, Runnable, Sched, Site, Slot, Worker};
 use crate::trace::{End, What, Who};
 use gmp_park::Reason;
@@ -207,4 +207,7 @@ pub(crate) fn observe(state: &State, machine: &Machine, event: Event) {
 pub(crate) fn after_tick(sched: &Sched, quiet: bool) {
     let state = &sched.host().inspect;
     state.tick(quiet);
+    if quiet && (state.reports_stalls.load(Relaxed) || !deadlock::expects_events(sched)) {
+        super::poke();
+    }
 }

@@ -1,19 +1,31 @@
 //! Looking inside: dumps, deadlock and stall reports, and the figures behind `Stats`.
-#![allow(dead_code)]
 
+pub(crate) mod census;
 mod clock;
+mod deadlock;
+mod dump;
 pub(crate) mod hooks;
+mod inspector;
 mod latency;
+mod os;
+mod settings;
 mod sites;
+mod stack;
 mod threads;
 
+pub use census::GoroutineState;
+pub use dump::{Dump, GoroutineInfo, dump};
+pub(crate) use inspector::Watch;
 pub use latency::Latency;
+pub(crate) use os::print;
+pub(crate) use settings::Settings;
 pub use sites::SiteStats;
 pub(crate) use threads::{Own, Waiting};
 
 use crate::trace::Log;
 use gmp_park::Reason;
-use std::sync::atomic::{AtomicU32, Ordering};
+use inspector::poke;
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 
 /// The bits of `State::alert`. Each is above any count of a sampler, so that one comparison finds
 /// both an alert and a sample that is due.
@@ -26,6 +38,7 @@ pub(crate) struct State {
     /// Why the hooks must take their slow paths, or zero.
     alert: AtomicU32,
     clock: clock::Coarse,
+    reports_stalls: AtomicBool,
     pub(crate) log: Log,
     latency: latency::Recorder,
     sites: sites::Sites,
@@ -36,6 +49,7 @@ impl State {
         Self {
             alert: CLOCK_STOPPED.into(),
             clock: clock::Coarse::default(),
+            reports_stalls: false.into(),
             log: Log::default(),
             latency: latency::Recorder::default(),
             sites: sites::Sites::default(),
@@ -83,5 +97,3 @@ impl State {
 fn ends_by_itself(reason: Reason) -> bool {
     matches!(reason, Reason::Sleep | Reason::IoRead | Reason::IoWrite)
 }
-
-fn poke() {}

@@ -95,10 +95,11 @@ impl RuntimeBuilder {
         }
         let stack_size = check_stack_size(self.stack_size.unwrap_or(DEFAULT_STACK_SIZE))?;
         gmp_context::backend().map_err(|error| ConfigError::system("choose a backend", &error))?;
+        let settings = crate::inspect::Settings::from_env()?;
         let host = Goroutines::new(stack_size)
             .map_err(|error| ConfigError::system("make the poller", &error))?;
-        Runtime::start(Sched::new(host, Limits { procs, max_threads }))
-            .map_err(|error| ConfigError::system("start the sysmon thread", &error))
+        Runtime::start(Sched::new(host, Limits { procs, max_threads }), settings)
+            .map_err(|error| ConfigError::system("start the sysmon and inspector threads", &error))
     }
 }
 

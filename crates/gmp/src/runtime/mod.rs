@@ -2,13 +2,14 @@
 
 mod config;
 
-pub(crate) use config::check_stack_size;
 pub use config::{ConfigError, RuntimeBuilder};
+pub(crate) use config::{check_stack_size, variable};
 
 use crate::identity::Identity;
+use crate::inspect::{Settings, Watch};
 use crate::sched::{self, Current, Parker, Sched, next_id};
 use crate::spawn::{self, Options};
-use crate::{JoinHandle, Stats};
+use crate::{Dump, JoinHandle, Stats};
 use std::panic::{Location, RefUnwindSafe, UnwindSafe, resume_unwind};
 use std::sync::{Arc, OnceLock};
 use std::{fmt, io, ptr, thread};
@@ -30,6 +31,7 @@ const MAIN_STACK_SIZE: usize = 8 << 20;
 pub struct Runtime {
     pub(crate) sched: Arc<Sched>,
     monitor: Option<thread::JoinHandle<()>>,
+    watch: Watch,
 }
 
 impl UnwindSafe for Runtime {}
@@ -41,7 +43,8 @@ impl Runtime {
         RuntimeBuilder::default()
     }
 
-    fn start(sched: Arc<Sched>) -> io::Result<Self> {
+    fn start(sched: Arc<Sched>, settings: Settings) -> io::Result<Self> {
+        let watch = Watch::new(&sched, settings)?;
         let watched = Arc::clone(&sched);
         let monitor = thread::Builder::new()
             .name("gmp-sysmon".into())
@@ -52,6 +55,7 @@ impl Runtime {
         Ok(Self {
             sched,
             monitor: Some(monitor),
+            watch,
         })
     }
 
@@ -62,6 +66,10 @@ impl Runtime {
         if Current::get().is_some_and(|current| ptr::eq(current.sched(), &*self.sched)) {
             return main();
         }
+        let _traced = self
+            .watch
+            .trace_file()
+            .and_then(|file| file.start(&self.sched));
         let mut identity = Identity::new(next_id(1), Some("main".into()));
         identity.stack_size = Some(MAIN_STACK_SIZE.max(self.sched.host().stack_size));
         identity.is_main = true;
@@ -84,6 +92,11 @@ impl Runtime {
     /// The scheduler's gauges and counters.
     pub fn stats(&self) -> Stats {
         Stats::of(&self.sched)
+    }
+
+    /// Lists this runtime's goroutines, as [`dump`](crate::dump) does.
+    pub fn dump(&self) -> Dump {
+        Dump::of(&self.sched)
     }
 }
 

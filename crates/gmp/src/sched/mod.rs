@@ -35,5 +35,6 @@ pub(crate) type Sched = gmp_proc::Sched<Goroutines>;
 pub(crate) type Worker = gmp_proc::Worker<Goroutines>;
 pub(crate) type Machine = gmp_proc::Machine<Goroutines>;
 pub(crate) type Entry<'w> = gmp_proc::Entry<'w, Goroutines>;
+pub(crate) type Frozen<'a> = gmp_proc::Frozen<'a, Goroutines>;
 pub(crate) type Context = gmp_context::Context<Slot>;
 pub(crate) type Claimed = gmp_context::Claimed<Slot>;

@@ -6,12 +6,13 @@ use crate::sched::{G, Machine, Site};
 use gmp_park::Reason;
 use gmp_proc::Event;
 use gmp_timer::{Clock, Monotonic, Tick};
+use std::fmt;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, Mutex};
 
 /// The most events that one trace keeps.
-pub(super) const CAPACITY: u64 = 500_000;
+const CAPACITY: u64 = 500_000;
 const SHARDS: usize = 16;
 
 /// A goroutine, in a form that outlives it.
@@ -34,6 +35,14 @@ impl Who {
 
     pub(crate) fn name(&self) -> Option<&str> {
         self.identity.as_ref()?.name.as_deref()
+    }
+}
+
+/// The id, and the name with anything unprintable escaped.
+impl fmt::Display for Who {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}", self.id)?;
+        self.name().map_or(Ok(()), |name| write!(f, " {name:?}"))
     }
 }
 
@@ -70,6 +79,8 @@ struct Shard(Mutex<Vec<Record>>);
 /// A runtime's events. The atomics order nothing: the shards' locks and a freeze do.
 #[derive(Default)]
 pub(crate) struct Log {
+    /// When the present trace began. Its lock is held while one starts or ends.
+    pub(super) started: Mutex<Option<Tick>>,
     is_open: AtomicBool,
     offered: AtomicU64,
     /// An M always uses the same one, so its events stay in order even if their times are equal.
@@ -95,15 +106,13 @@ impl Log {
         self.is_open.store(true, Relaxed);
     }
 
-    /// The events in order of time, and the number that found no room.
-    pub(super) fn close(&self) -> (Vec<Record>, u64) {
+    /// The events in order of time, the number that found no room, and a time after them all.
+    pub(super) fn close(&self) -> (Vec<Record>, u64, Tick) {
         self.is_open.store(false, Relaxed);
         let take = |shard: &Shard| std::mem::take(&mut *lock(&shard.0));
         let mut records: Vec<_> = self.shards.iter().flat_map(take).collect();
         records.sort_by_key(|record| record.at);
-        (
-            records,
-            self.offered.swap(0, Relaxed).saturating_sub(CAPACITY),
-        )
+        let dropped = self.offered.swap(0, Relaxed).saturating_sub(CAPACITY);
+        (records, dropped, Monotonic.now())
     }
 }
