@@ -23,7 +23,7 @@ use std::time::Duration;
 /// A thread that is paused inside malloc stalls all who share its arena, so wait this many ticks
 /// for a better moment.
 const MOST_REPRIEVES: u8 = 8;
-/// A tick of the monitor that lasts this long is waiting for a lock.
+/// A tick of the monitor that lasts this long may be waiting for a lock.
 const STUCK_TICK: Duration = Duration::from_millis(10);
 const LONGEST_NAP: Duration = Duration::from_secs(2);
 
@@ -123,7 +123,13 @@ impl<H: Host> Worker<H> {
                 .gate
                 .wait(if suspect.is_some() { STUCK_TICK } else { nap });
             let beat = sched.heartbeat.load(Ordering::Relaxed);
-            if suspect == Some(beat) {
+            // On a busy machine a long tick more often means that the monitor waits for a CPU.
+            if suspect == Some(beat)
+                && sched
+                    .monitor
+                    .get()
+                    .is_some_and(|(_, thread)| thread.is_blocked())
+            {
                 return machine.release();
             }
             suspect = (beat % 2 == 1 && suspect.is_none()).then_some(beat);

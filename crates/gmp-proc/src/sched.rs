@@ -7,6 +7,7 @@ use crossbeam_utils::CachePadded;
 use gmp_park::shim::atomic::{AtomicBool, AtomicUsize, Ordering, fence};
 use gmp_park::shim::{Mutex, MutexGuard};
 use gmp_queue::Global;
+use gmp_sysmon::os::OsThread;
 use std::collections::VecDeque;
 use std::fmt;
 use std::sync::{Arc, OnceLock, Weak, atomic as hint};
@@ -107,7 +108,7 @@ pub struct Sched<H: Host> {
     /// Held for the length of a freeze.
     pub(crate) freezer: Mutex<()>,
     pub(crate) frozen: hint::AtomicBool,
-    pub(crate) monitor: OnceLock<std::thread::Thread>,
+    pub(crate) monitor: OnceLock<(std::thread::Thread, OsThread)>,
     /// Odd while the monitor is inside a tick.
     pub(crate) heartbeat: CachePadded<hint::AtomicU32>,
     /// An M with no P has paused, and the monitor must look through all of them.
@@ -355,7 +356,7 @@ impl<H: Host> Sched<H> {
 
     /// Makes the monitor tick now. It is async-signal-safe.
     pub fn rouse_monitor(&self) {
-        if let Some(monitor) = self.monitor.get() {
+        if let Some((monitor, _)) = self.monitor.get() {
             monitor.unpark();
         }
     }

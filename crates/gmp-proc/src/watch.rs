@@ -3,6 +3,7 @@
 use crate::machine::{Phase, attention};
 use crate::proc::Pace;
 use crate::{Event, Host, Sched};
+use gmp_sysmon::os::OsThread;
 use gmp_sysmon::{Action, Backlog, Mode, Monitor, Sample, Watched};
 use std::sync::atomic::Ordering;
 use std::thread;
@@ -21,7 +22,9 @@ impl<H: Host> Sched<H> {
     /// If this scheduler already has a monitor.
     pub fn monitor(&self) {
         assert!(
-            self.monitor.set(thread::current()).is_ok(),
+            self.monitor
+                .set((thread::current(), OsThread::current()))
+                .is_ok(),
             "a scheduler has one monitor"
         );
         gmp_sysmon::os::sharpen_sleeps();
