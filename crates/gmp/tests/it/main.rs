@@ -1,9 +1,15 @@
 //! The facade's tests, one module for each topic. `cargo xtask test` runs them on both backends.
 
 mod asynchronous;
+mod blocking;
+mod goroutines;
 mod memory;
+mod model;
 mod net;
+mod runtime;
+mod scheduling;
 mod support;
+mod ui;
 
 #[test]
 fn the_expected_backend_runs() {

@@ -1,8 +1,13 @@
 //! What the tests share.
 #![allow(dead_code)]
 
+#[cfg(target_os = "linux")]
+pub(crate) mod linux;
+
 use std::io::Read;
 use std::process::{Command, ExitStatus, Stdio};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 use std::{env, thread};
 use wait_timeout::ChildExt;
@@ -29,6 +34,17 @@ pub(crate) fn limited(test: impl FnOnce() + Send + 'static) {
     outcome.unwrap_or_else(|panic| std::panic::resume_unwind(panic));
 }
 
+/// Runs `main` on a runtime of its own, and fails if it hangs.
+pub(crate) fn limited_on(procs: usize, main: impl FnOnce() + Send + 'static) {
+    limited(move || run_on(procs, main));
+}
+
+/// One P and one M, so that no hand-off or pause can hide a goroutine that holds on to them.
+pub(crate) fn single_thread() -> gmp::Runtime {
+    let builder = gmp::Runtime::builder().procs(1).max_threads(1);
+    builder.build().unwrap()
+}
+
 pub(crate) fn is_fast() -> bool {
     gmp_context::backend().unwrap().kind == gmp::Backend::Fast
 }
@@ -46,6 +62,94 @@ pub(crate) fn eventually(mut condition: impl FnMut() -> bool) {
         assert!(start.elapsed() < HANG, "the condition never came to hold");
         gmp::sleep(Duration::from_millis(1));
     }
+}
+
+pub(crate) fn millis(count: u64) -> Duration {
+    Duration::from_millis(count)
+}
+
+/// A shared switch that the scheduler knows nothing about.
+#[derive(Clone, Default)]
+pub(crate) struct Flag(Arc<AtomicBool>);
+
+impl Flag {
+    pub(crate) fn set(&self) {
+        self.0.store(true, Ordering::Release);
+    }
+
+    pub(crate) fn is_set(&self) -> bool {
+        self.0.load(Ordering::Acquire)
+    }
+
+    /// Computes until it is set, with no entry into the runtime.
+    pub(crate) fn spin(&self) {
+        while !self.is_set() {
+            std::hint::spin_loop();
+        }
+    }
+
+    /// Blocks the thread until it is set, without declaring that.
+    pub(crate) fn block(&self) {
+        while !self.is_set() {
+            thread::sleep(millis(5));
+        }
+    }
+}
+
+/// A shared count.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Count(Arc<AtomicUsize>);
+
+impl Count {
+    /// Adds one, and returns the count before.
+    pub(crate) fn bump(&self) -> usize {
+        self.0.fetch_add(1, Ordering::AcqRel)
+    }
+
+    pub(crate) fn get(&self) -> usize {
+        self.0.load(Ordering::Acquire)
+    }
+
+    /// A value that adds one when it is dropped.
+    pub(crate) fn on_drop(&self) -> OnDrop {
+        let count = self.clone();
+        OnDrop::new(move || _ = count.bump())
+    }
+}
+
+/// Calls its closure when it is dropped.
+pub(crate) struct OnDrop(Option<Box<dyn FnOnce() + Send>>);
+
+impl OnDrop {
+    pub(crate) fn new(f: impl FnOnce() + Send + 'static) -> Self {
+        Self(Some(Box::new(f)))
+    }
+}
+
+impl Drop for OnDrop {
+    fn drop(&mut self) {
+        self.0.take().unwrap()();
+    }
+}
+
+/// The text of the panic or error that `outcome` must be.
+#[track_caller]
+pub(crate) fn failure<T>(outcome: thread::Result<T>) -> String {
+    let payload = outcome.err().expect("it should have failed");
+    let literal = payload.downcast_ref::<&str>().map(|text| text.to_string());
+    literal.unwrap_or_else(|| *payload.downcast().unwrap())
+}
+
+/// Keeps the only M of `runtime` from starting anything until the flag is set.
+pub(crate) fn jam(runtime: &gmp::Runtime) -> Flag {
+    let (started, release) = (Flag::default(), Flag::default());
+    let flags = (started.clone(), release.clone());
+    runtime.go(move || {
+        flags.0.set();
+        flags.1.block();
+    });
+    eventually(|| started.is_set());
+    release
 }
 
 /// How a child process ended.
@@ -105,7 +209,13 @@ pub(crate) fn child(configure: impl FnOnce(&mut Command), body: impl FnOnce()) -
 /// As [`child`], for a body that must succeed.
 #[track_caller]
 pub(crate) fn isolated(body: impl FnOnce()) -> Ended {
-    let ended = child(|_| (), body);
+    isolated_with(|_| (), body)
+}
+
+/// As [`isolated`], with a say in how the process starts.
+#[track_caller]
+pub(crate) fn isolated_with(configure: impl FnOnce(&mut Command), body: impl FnOnce()) -> Ended {
+    let ended = child(configure, body);
     assert!(
         ended.status.success(),
         "{}\n{}\n{}",

@@ -1,0 +1,4 @@
+fn main() {
+    let list = vec![1];
+    gmp::go(|| list.len());
+}

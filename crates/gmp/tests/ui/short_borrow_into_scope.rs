@@ -1,0 +1,6 @@
+fn main() {
+    gmp::scope(|scope| {
+        let list = vec![1];
+        scope.go(|| list.len());
+    });
+}
