@@ -25,6 +25,9 @@ const SERVERS: &[(&str, &str, &str)] = &[
     ),
 ];
 
+/// Arguments for the examples whose defaults take gigabytes of memory.
+const ARGUMENTS: &[(&str, &str)] = &[("million", "100000")];
+
 pub(crate) fn run(sh: &Shell) -> Result<()> {
     let (mut count, mut failed) = (0, Vec::new());
     for package in crates_with(sh, "Cargo.toml")? {
@@ -40,8 +43,7 @@ pub(crate) fn run(sh: &Shell) -> Result<()> {
                 .find(|server| package == "gmp" && server.0 == name);
             let outcome = match server {
                 Some(&(_, request, reply)) => serves(sh, &binary, request, reply),
-                // An example of a deadlock ends with gmp's report and its exit status.
-                None => exits(sh, &binary, if name.contains("deadlock") { 2 } else { 0 }),
+                None => exits(sh, &name, &binary),
             };
             match outcome {
                 Ok(()) => eprintln!("ok      {package} {name}"),
@@ -64,11 +66,7 @@ pub(crate) fn run(sh: &Shell) -> Result<()> {
 /// Builds a crate's examples, and gives the name and binary of each.
 fn build(sh: &Shell, package: &str) -> Result<Vec<(String, PathBuf)>> {
     let format = "--message-format=json-render-diagnostics";
-    let messages = cmd!(
-        sh,
-        "cargo build --quiet --release --examples -p {package} {format}"
-    )
-    .read()?;
+    let messages = cmd!(sh, "cargo build --quiet --examples -p {package} {format}").read()?;
     let mut examples = Vec::new();
     for line in messages.lines() {
         let message: serde_json::Value = serde_json::from_str(line)?;
@@ -83,10 +81,16 @@ fn build(sh: &Shell, package: &str) -> Result<Vec<(String, PathBuf)>> {
     Ok(examples)
 }
 
-fn exits(sh: &Shell, binary: &Path, right: i32) -> Result<()> {
+fn exits(sh: &Shell, name: &str, binary: &Path) -> Result<()> {
+    // An example of a deadlock ends with gmp's report and its exit status.
+    let right = if name.contains("deadlock") { 2 } else { 0 };
+    let arguments = ARGUMENTS
+        .iter()
+        .filter(|(example, _)| *example == name)
+        .map(|(_, argument)| argument);
     // Examples that read the current directory get a small one.
     let _dir = sh.push_dir("crates");
-    let mut child = Child::start(sh, cmd!(sh, "{binary}"), LIMIT)?;
+    let mut child = Child::start(sh, cmd!(sh, "{binary} {arguments...}"), LIMIT)?;
     let status = child
         .finish()?
         .with_context(|| format!("still running after {LIMIT:?}"))?;
