@@ -5,6 +5,7 @@ pub mod echo;
 pub mod hog;
 pub mod http;
 mod job;
+pub mod parked;
 pub mod probe;
 pub mod shape;
 pub mod work;

@@ -6,8 +6,8 @@ mod stalls;
 mod tasks;
 mod waits;
 
-use bench_common::Job;
 use bench_common::work::{Mark, share};
+use bench_common::{Job, parked};
 use gmp::JoinHandle;
 use gmp::sync::WaitGroup;
 
@@ -38,9 +38,9 @@ fn run(mut job: Job) {
         "mutex" => waits::mutex(n),
         "rwlock" => waits::rwlock(n),
         "sleep" => waits::sleep(n),
-        "park" => waits::park(n, || ()),
-        "park_warm" => waits::park_warm(&mut job),
-        "memory" => waits::memory(&mut job),
+        "park" => waits::park(n, &mut || ()),
+        "park_warm" => parked::warm(&mut job, waits::park),
+        "memory" => parked::memory(&mut job, waits::park),
         "hog" => stalls::hog(&mut job),
         "block" => stalls::block(n),
         "wake" => stalls::wake(&mut job),

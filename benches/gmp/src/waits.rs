@@ -1,7 +1,5 @@
 //! Waiting on locks, on timers and in crowds.
 
-use bench_common::Job;
-use bench_common::probe::footprint;
 use bench_common::shape::{LOCKERS, WRITE_EVERY};
 use bench_common::work::{Mark, Table, naps, repeat, share};
 use gmp::chan;
@@ -35,7 +33,7 @@ pub fn sleep(count: u64) -> u64 {
     crowd(count, || naps(gmp::sleep), |_| ())
 }
 
-pub fn park(count: u64, while_parked: impl FnOnce()) -> u64 {
+pub fn park(count: u64, while_parked: &mut dyn FnMut()) -> u64 {
     let (release, gate) = chan::bounded::<()>(0);
     let (started, gate) = (wait_group(count), share(gate));
     let waiter = move || {
@@ -47,18 +45,5 @@ pub fn park(count: u64, while_parked: impl FnOnce()) -> u64 {
         while_parked();
         assert_eq!(Mark::count(marks), 0, "goroutines woke early");
         drop(release);
-    })
-}
-
-pub fn park_warm(job: &mut Job) -> u64 {
-    park(job.size, || ());
-    job.start();
-    park(job.size, || ())
-}
-
-pub fn memory(job: &mut Job) -> u64 {
-    let (count, before) = (job.size, footprint());
-    park(count, || {
-        job.record("bytes", (footprint() - before) / count as f64)
     })
 }

@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use bench_common::hog::Watch;
 use bench_common::shape::{CONNECTIONS, HOG_NAP, LAPS, YIELDERS};
 use bench_common::work::{Mark, block_thread, children, repeat, share};
-use bench_common::{Job, echo};
+use bench_common::{Job, echo, parked};
 use may::coroutine::JoinHandle;
 use may::net::{TcpListener, TcpStream};
 use may::sync::SyncFlag;
@@ -35,9 +35,9 @@ fn run(mut job: Job) {
         "stages" => channels::stages(n),
         "mutex" => waits::mutex(n),
         "sleep" => waits::sleep(n),
-        "park" => waits::park(n, || ()),
-        "park_warm" => waits::park_warm(&mut job),
-        "memory" => waits::memory(&mut job),
+        "park" => waits::park(n, &mut || ()),
+        "park_warm" => parked::warm(&mut job, waits::park),
+        "memory" => parked::memory(&mut job, waits::park),
         "hog" => hog(&mut job),
         "block" => sum_of(n, || block_thread().into()),
         "echo" => echo(n),

@@ -1,7 +1,5 @@
 //! Waiting on locks, on timers and in crowds.
 
-use bench_common::Job;
-use bench_common::probe::footprint;
 use bench_common::shape::LOCKERS;
 use bench_common::work::{naps, share};
 use may::sync::{Mutex, SyncFlag};
@@ -22,7 +20,7 @@ pub fn sleep(count: u64) -> u64 {
     crowd(count, || naps(may::coroutine::sleep), || ())
 }
 
-pub fn park(count: u64, while_parked: impl FnOnce()) -> u64 {
+pub fn park(count: u64, while_parked: &mut dyn FnMut()) -> u64 {
     let (started, gate) = (Latch::new(count), share(SyncFlag::new()));
     let waiter = move || {
         started.done();
@@ -33,18 +31,5 @@ pub fn park(count: u64, while_parked: impl FnOnce()) -> u64 {
         started.open.wait();
         while_parked();
         gate.fire();
-    })
-}
-
-pub fn park_warm(job: &mut Job) -> u64 {
-    park(job.size, || ());
-    job.start();
-    park(job.size, || ())
-}
-
-pub fn memory(job: &mut Job) -> u64 {
-    let (count, before) = (job.size, footprint());
-    park(count, || {
-        job.record("bytes", (footprint() - before) / count as f64)
     })
 }
