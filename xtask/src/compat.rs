@@ -11,6 +11,10 @@ use xshell::{Cmd, Shell, cmd};
 
 use crate::workspace;
 
+/// Cargo's arguments for the tests that are repeated. The facade's is that of goroutine-owned TLS.
+const CONTEXT: &[&str] = &["-p", "gmp-context", "--test", "it"];
+const BOTH_CRATES: &[&str] = &["-p", "gmp-stack", "-p", "gmp-context", "--tests"];
+const FACADE: &[&str] = &["-p", "gmp", "--test", "tls"];
 const HOST: &str = "x86_64-unknown-linux-gnu";
 const AARCH64: &str = "aarch64-unknown-linux-gnu";
 const MACOS: &str = "aarch64-apple-darwin";
@@ -137,10 +141,14 @@ fn cross_cargo(sh: &Shell) -> Result<Cmd<'_>> {
         .env("CARGO_TARGET_X86_64_UNKNOWN_LINUX_GNU_LINKER", "cc"))
 }
 
-/// Links a target's test binary with these arguments, and returns its path.
-fn link_tests(sh: &Shell, package: &str, link_args: &[String]) -> Result<PathBuf> {
+/// Links a test binary with these arguments, and returns its path.
+fn link_tests(sh: &Shell, tests: &[&str], link_args: &[String]) -> Result<PathBuf> {
     let link_args = link_args.iter().map(|arg| format!("-Clink-arg={arg}"));
-    let messages = cmd!(sh, "cargo rustc -p {package} --test it --message-format=json-render-diagnostics -- {link_args...}").read()?;
+    let messages = cmd!(
+        sh,
+        "cargo rustc {tests...} --message-format=json-render-diagnostics -- {link_args...}"
+    )
+    .read()?;
     let executable = |line| {
         Some(
             serde_json::from_str::<serde_json::Value>(line).ok()?["executable"]
@@ -171,7 +179,7 @@ fn test_on_glibc(
         libs.iter()
             .map(|dir| format!("-Wl,-rpath={}", dir.display())),
     );
-    let tests = link_tests(sh, "gmp-context", &link_args)?;
+    let tests = link_tests(sh, CONTEXT, &link_args)?;
 
     let libc = libs[0].join("libc.so.6");
     let loaded = cmd!(sh, "{loader} --list {tests}").read()?;
@@ -185,7 +193,9 @@ fn test_on_glibc(
         .next()
         .and_then(|line| line.split(' ').next_back())
         .context("no version")?;
-    expecting(cmd!(sh, "{tests} -q"), backend).run()?;
+    for tests in [tests, link_tests(sh, FACADE, &link_args)?] {
+        expecting(cmd!(sh, "{tests} -q"), backend).run()?;
+    }
     Ok(format!("{} {backend}", version.trim_end_matches('.')))
 }
 
@@ -274,17 +284,10 @@ fn aarch64(sh: &Shell) -> Result<String> {
     let remedy = "apt-get install gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user";
     require(CC, remedy)?;
     require("qemu-aarch64", remedy)?;
-    for profile in ["dev", "fat"] {
+    for (profile, tests) in [("dev", BOTH_CRATES), ("fat", BOTH_CRATES), ("fat", FACADE)] {
         expecting(cross_cargo(sh)?, "fast")
-            .args([
-                "test",
-                "-q",
-                "-p",
-                "gmp-stack",
-                "-p",
-                "gmp-context",
-                "--tests",
-            ])
+            .args(["test", "-q"])
+            .args(tests)
             .args([
                 "--target",
                 AARCH64,
@@ -307,22 +310,21 @@ fn aarch64(sh: &Shell) -> Result<String> {
 }
 
 fn static_build(sh: &Shell) -> Result<String> {
-    expecting(
-        cmd!(
-            sh,
-            "cargo test -q -p gmp-stack -p gmp-context --tests --target {HOST}"
-        ),
-        "threads",
-    )
-    .env("RUSTFLAGS", "-Ctarget-feature=+crt-static")
-    .env("CARGO_TARGET_DIR", cache("static"))
-    .run()?;
+    for tests in [BOTH_CRATES, FACADE] {
+        expecting(
+            cmd!(sh, "cargo test -q {tests...} --target {HOST}"),
+            "threads",
+        )
+        .env("RUSTFLAGS", "-Ctarget-feature=+crt-static")
+        .env("CARGO_TARGET_DIR", cache("static"))
+        .run()?;
+    }
     Ok("threads".into())
 }
 
 fn old_cpu(sh: &Shell) -> Result<String> {
     require("qemu-x86_64", "apt-get install qemu-user")?;
-    let tests = link_tests(sh, "gmp-context", &[])?;
+    let tests = link_tests(sh, CONTEXT, &[])?;
     // qemu-x86_64 7.2 enters signal handlers with a misaligned stack, which the one for setuid minds.
     expecting(
         cmd!(
