@@ -48,6 +48,8 @@ pub use gmp_sync::__select;
 /// Compiles and runs the samples in the manual.
 #[cfg(doctest)]
 mod manual {
+    #[doc = include_str!("../../../docs/from-go.md")]
+    mod from_go {}
     #[doc = include_str!("../../../docs/network.md")]
     mod network {}
 }

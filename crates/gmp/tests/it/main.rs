@@ -2,14 +2,20 @@
 
 mod asynchronous;
 mod blocking;
+mod chan;
+mod context;
 mod goroutines;
+mod locks;
 mod memory;
 mod model;
 mod net;
 mod runtime;
 mod scheduling;
+mod select;
 mod support;
+mod timers;
 mod ui;
+mod waiting;
 
 #[test]
 fn the_expected_backend_runs() {

@@ -57,7 +57,7 @@ fn own_status() -> String {
 }
 
 /// Resident memory and page tables, in bytes.
-fn memory() -> usize {
+pub(crate) fn memory() -> usize {
     let status = own_status();
     (field(&status, "RssAnon:") + field(&status, "VmPTE:")) << 10
 }
