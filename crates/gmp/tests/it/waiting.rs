@@ -23,20 +23,17 @@ pub(crate) fn start<T: Send + 'static>(
     }
 }
 
-/// Starts `f` on an idle runtime, and returns once it waits or has finished.
+/// Starts `f` in a goroutine, and returns once that waits.
 pub(crate) fn until_it_waits<T: Send + 'static>(
     runtime: &gmp::Runtime,
     f: impl FnOnce() -> T + Send + 'static,
 ) -> gmp::JoinHandle<T> {
-    let (report, started) = std::sync::mpsc::channel();
-    let handle = runtime.go(move || {
-        report.send(()).unwrap();
-        f()
-    });
-    started.recv().unwrap();
+    let handle = runtime.go(f);
+    let id = handle.goroutine().id();
     eventually(|| {
-        let stats = runtime.stats();
-        stats.idle_procs == stats.procs
+        let dump = runtime.dump();
+        let it = dump.goroutines().iter().find(|it| it.id() == id);
+        it.is_some_and(|it| it.waited().is_some())
     });
     handle
 }
