@@ -87,7 +87,7 @@ fn values_arrive_in_order_and_then_the_disconnection() {
 #[test]
 fn a_send_that_races_with_close_is_received_or_returned() {
     for capacity in [0, 1] {
-        model(2, move || {
+        model(3, move || {
             let (sender, receiver) = bounded(capacity);
             let receiver = Arc::new(receiver);
             let closer = Arc::clone(&receiver);
@@ -126,7 +126,7 @@ fn two_selects_agree_on_one_transfer() {
 
 #[test]
 fn a_select_takes_one_of_two_racing_values() {
-    model(2, || {
+    model(3, || {
         let ((send_a, recv_a), (send_b, recv_b)) = (bounded(1), bounded(1));
         let others = [(send_a, 1), (send_b, 2)]
             .map(|(sender, value)| spawn(move || (sender.send(value), sender)));
@@ -201,7 +201,7 @@ fn ready_hears_of_a_waiting_sender() {
 
 #[test]
 fn a_dropped_future_passes_its_value_on() {
-    model(2, || {
+    model(3, || {
         let (sender, receiver) = bounded(0);
         let heir = receiver.clone();
         let mut future = receiver.recv_async();
@@ -230,7 +230,7 @@ fn the_mutex_excludes_and_hands_over_to_a_neglected_waiter() {
 #[test]
 fn a_mutex_waiter_that_times_out_strands_nobody() {
     for fair in [false, true] {
-        model(2, move || {
+        model(3, move || {
             let mutex = mutex();
             let guard = mutex.lock();
             let (hasty, patient) = (Arc::clone(&mutex), Arc::clone(&mutex));
@@ -287,15 +287,14 @@ fn a_notification_is_not_lost() {
 
 #[test]
 fn a_wait_group_publishes_every_members_work() {
-    model(2, || {
-        let group = Arc::new(WaitGroup::<Hasty>::new());
-        group.add(2);
+    model(3, || {
+        let group = WaitGroup::<Hasty>::new();
         let members = [(); 2].map(|()| {
             let data = Arc::new(Data::new());
-            let shared = (Arc::clone(&group), Arc::clone(&data));
+            let (membership, shared) = (group.enter(), Arc::clone(&data));
             let member = spawn(move || {
-                shared.1.bump();
-                shared.0.done();
+                shared.bump();
+                drop(membership);
             });
             (data, member)
         });

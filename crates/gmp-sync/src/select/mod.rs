@@ -47,6 +47,8 @@ struct Choice {
 
 enum Waited {
     Served(usize),
+    /// This arm's time came first. However late the wake-up, it goes before those due after it.
+    Due(usize),
     Retry,
     TimedOut,
 }
@@ -76,6 +78,11 @@ impl<P: Park> Selection<'_, '_, P> {
                         filled: true,
                     });
                 }
+                Waited::Due(position) => {
+                    if let Some(choice) = self.try_arm(position) {
+                        return Some(choice);
+                    }
+                }
                 Waited::Retry => {}
                 Waited::TimedOut => return None,
             }
@@ -91,21 +98,24 @@ impl<P: Park> Selection<'_, '_, P> {
                 self.arms
                     .swap(position, position + random_below(count - position));
             }
-            let arm = &self.arms[position];
-            let attempt = match self.goal {
-                // SAFETY: the slot is this arm's own or has room for it, and is still empty.
-                Goal::Perform => unsafe { arm.end.attempt(arm.slot_or(self.shared_slot)) },
-                Goal::Observe if arm.end.is_ready() => Attempt::Unfilled,
-                Goal::Observe => Attempt::Blocked,
-            };
-            if attempt != Attempt::Blocked {
-                return Some(Choice {
-                    position,
-                    filled: attempt == Attempt::Filled,
-                });
+            if let Some(choice) = self.try_arm(position) {
+                return Some(choice);
             }
         }
         None
+    }
+
+    #[inline]
+    fn try_arm(&self, position: usize) -> Option<Choice> {
+        let arm = &self.arms[position];
+        let attempt = match self.goal {
+            // SAFETY: the slot is this arm's own or has room for it, and is still empty.
+            Goal::Perform => unsafe { arm.end.attempt(arm.slot_or(self.shared_slot)) },
+            Goal::Observe if arm.end.is_ready() => Attempt::Unfilled,
+            Goal::Observe => Attempt::Blocked,
+        };
+        let filled = attempt == Attempt::Filled;
+        (attempt != Attempt::Blocked).then_some(Choice { position, filled })
     }
 
     /// Waits on every arm. With no time left it only watches them all for a moment: `poll` saw each
@@ -117,7 +127,7 @@ impl<P: Park> Selection<'_, '_, P> {
             return Waited::TimedOut;
         }
         let (claim, waker) = (Claim::new(), P::waker());
-        let (mut linked, mut due) = (0, None);
+        let (mut linked, mut due, mut soonest) = (0, None, 0);
         for (arm, room) in self.arms.iter().zip(&mut *self.waiters) {
             let role = match arm.end.side() {
                 _ if !patient || self.goal == Goal::Observe => Role::Watch,
@@ -130,7 +140,10 @@ impl<P: Park> Selection<'_, '_, P> {
             // SAFETY: the slot suits the arm, and the waiter is woken or withdrawn below.
             match unsafe { arm.end.enlist(waiter) } {
                 Readiness::Ready => break,
-                Readiness::Blocked(until) => due = earlier(due, until),
+                Readiness::Blocked(until) if earlier(due, until) != due => {
+                    (due, soonest) = (until, linked)
+                }
+                Readiness::Blocked(_) => {}
             }
             linked += 1;
         }
@@ -141,8 +154,12 @@ impl<P: Park> Selection<'_, '_, P> {
             let until = earlier(due, patience.deadline());
             // SAFETY: only the winner of the claim wakes us.
             unsafe { P::park_until(Reason::Select, until, &claim) };
-            if claim.winner() == Some(Claim::TIMED_OUT) && until != due {
-                waited = Waited::TimedOut;
+            if claim.winner() == Some(Claim::TIMED_OUT) {
+                waited = if until == due {
+                    Waited::Due(soonest)
+                } else {
+                    Waited::TimedOut
+                };
             }
         } else if !claim.bid(BID) {
             // SAFETY: somebody else has won the claim, and wakes us.

@@ -35,7 +35,7 @@ fn cancelling_wakes_descendants_and_spares_the_parent_and_siblings() {
 #[test]
 fn a_deadline_reaches_children_and_every_way_of_waiting() {
     on_one_and_two_procs(|| {
-        let waits: [fn(&Context) -> Result<(), RecvError>; 3] = [
+        let waits: [fn(&Context) -> _; 3] = [
             |context| context.done().recv(),
             |context| gmp::select!(recv(context.done()) -> ended => ended),
             |context| gmp::block_on(context.done().recv_async()),
