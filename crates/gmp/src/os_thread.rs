@@ -1,7 +1,6 @@
 //! Tying a goroutine to its thread.
 
 use crate::sched::Current;
-use std::marker::PhantomData;
 
 /// Keeps the calling goroutine on its thread, and every other off it, until the guard is dropped.
 ///
@@ -15,7 +14,7 @@ pub fn lock_os_thread() -> OsThreadLock {
     });
     OsThreadLock {
         goroutine,
-        not_send: PhantomData,
+        _not_send: [],
     }
 }
 
@@ -24,7 +23,7 @@ pub fn lock_os_thread() -> OsThreadLock {
 #[must_use = "the goroutine is locked to its thread only until this is dropped"]
 pub struct OsThreadLock {
     goroutine: Option<u64>,
-    not_send: PhantomData<*const ()>,
+    _not_send: [*const (); 0],
 }
 
 impl Drop for OsThreadLock {
