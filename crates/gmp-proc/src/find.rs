@@ -81,7 +81,7 @@ impl<H: Host> Entry<'_, H> {
     /// [`Host::run`], which lets the M look further.
     #[inline]
     pub fn next_task(&mut self) -> Option<H::Task> {
-        self.0.note_progress();
+        self.0.machine.picks.bump();
         if self.0.machine.is_requested(u8::MAX)
             && let Some(task) = self.attend()
         {

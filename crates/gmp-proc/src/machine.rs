@@ -89,7 +89,9 @@ pub(crate) struct Mail {
 pub struct Machine<H: Host> {
     state: AtomicU32,
     pub(crate) attention: hint::AtomicU8,
-    pub(crate) progress: Counter,
+    /// Operations by which tasks talk to each other.
+    pub(crate) messages: Counter,
+    pub(crate) picks: Counter,
     /// The task is in a declared blocking call for as long as `progress` has this value.
     pub(crate) blocking_at: hint::AtomicU32,
     os_thread: hint::AtomicI32,
@@ -110,7 +112,8 @@ impl<H: Host> Machine<H> {
         Self {
             state: AtomicU32::new(State::new(Phase::Asleep, None).frozen(frozen).0),
             attention: 0.into(),
-            progress: Counter::default(),
+            messages: Counter::default(),
+            picks: Counter::default(),
             blocking_at: u32::MAX.into(),
             os_thread: 0.into(),
             data: H::PerThread::default(),
@@ -155,6 +158,12 @@ impl<H: Host> Machine<H> {
     #[inline]
     pub fn set_os_thread(&self, thread: OsThread) {
         self.os_thread.store(thread.0, Ordering::Relaxed);
+    }
+
+    /// Counts every sign that the M is getting on.
+    #[inline]
+    pub(crate) fn progress(&self) -> u32 {
+        self.messages.get().wrapping_add(self.picks.get())
     }
 
     /// Acquire pairs with `set_state` and `change_state`, and brings the P's queue with the lease.

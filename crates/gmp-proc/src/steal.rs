@@ -129,9 +129,9 @@ fn is_quick<H: Host>(victim: &Proc<H>) -> bool {
         .holder()
         .filter(|_| !cfg!(loom))
         .is_some_and(|holder| {
-            let (start, before) = (Instant::now(), holder.progress.get());
+            let (start, before) = (Instant::now(), holder.progress());
             pause(WATCH);
-            let steps = holder.progress.get().wrapping_sub(before);
+            let steps = holder.progress().wrapping_sub(before);
             // The kernel may have stretched the pause.
             WATCH * steps >= start.elapsed() * QUICK_STEPS
         })

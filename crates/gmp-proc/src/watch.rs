@@ -118,7 +118,7 @@ impl<H: Host> Watched for Watching<'_, H> {
     fn sample(&self, id: usize) -> Option<Sample> {
         let proc = self.sched.proc(id);
         let machine = proc.holder()?;
-        let progress = machine.progress.get();
+        let progress = machine.progress();
         let mode = match machine.state().phase() {
             Phase::Running if machine.blocking_at.load(Ordering::Relaxed) == progress => {
                 Mode::Blocking
@@ -130,8 +130,10 @@ impl<H: Host> Watched for Watching<'_, H> {
             mode,
             slices: proc.slices.get(),
             progress,
+            picks: machine.picks.get(),
             resumes: proc.resumes.get(),
             queued: proc.thief.len(),
+            in_ring: proc.thief.ring_len(),
             quick: proc.has_pace(Pace::Quick),
             retired: self.sched.is_retired(id),
         })

@@ -124,7 +124,7 @@ impl<H: Host> Worker<H> {
     /// on one P.
     #[inline]
     pub fn note_progress(&self) {
-        self.machine.progress.bump();
+        self.machine.messages.bump();
     }
 
     /// Whether the task should call [`Entry::preempt`]: its slice is over, or its P is gone.
@@ -138,7 +138,8 @@ impl<H: Host> Worker<H> {
     /// [`note_progress`](Self::note_progress). The monitor then hands its P on sooner.
     #[inline]
     pub fn begin_blocking(&self) {
-        let progress = self.machine.progress.bump();
+        self.note_progress();
+        let progress = self.machine.progress();
         self.machine.blocking_at.store(progress, Ordering::Relaxed);
     }
 

@@ -19,6 +19,11 @@ impl<T: Task> Thief<T> {
         self.0.len()
     }
 
+    /// The number of tasks a moment ago, without the run-next slot.
+    pub fn ring_len(&self) -> usize {
+        self.0.span().1 as usize
+    }
+
     /// Whether the ring and the run-next slot were both empty a moment ago.
     #[inline]
     pub fn is_empty(&self) -> bool {

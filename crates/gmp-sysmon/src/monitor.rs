@@ -116,6 +116,7 @@ impl Track {
         // Nothing is known to have waited before this first look.
         let last = Sample {
             queued: 0,
+            in_ring: 0,
             quick: false,
             ..last
         };
@@ -162,9 +163,12 @@ impl<W: Watched> Look<'_, W> {
         let (sample, last) = (self.sample, track.last);
         let steps = sample.progress.wrapping_sub(last.progress);
         let slowed = sample.quick && last.quick && QUICK_STEP * steps < elapsed;
-        // Within one slice only the run-next slot is served.
-        let passed_over = usize::from(steps > 0);
-        let overdue = sample.slices == last.slices && sample.queued.min(last.queued) > passed_over;
+        // Within one slice only the run-next slot is served, and that only at a switch.
+        let passed_over = match sample.picks == last.picks {
+            true => sample.queued.min(last.queued),
+            false => sample.in_ring.min(last.in_ring),
+        };
+        let overdue = sample.slices == last.slices && passed_over > 0;
         let unnoticed = !sample.quick && sample.queued > 0 && steps == 0;
         if slowed || (overdue || unnoticed) && self.backlog.idle_procs > 0 {
             self.act(Action::Share);

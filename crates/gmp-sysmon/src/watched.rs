@@ -64,10 +64,14 @@ pub struct Sample {
     pub slices: u32,
     /// Counts switches, and operations by which tasks talk to each other.
     pub progress: u32,
+    /// Counts the switches alone.
+    pub picks: u32,
     /// Counts the preempted tasks that this P has resumed.
     pub resumes: u32,
     /// Tasks in the P's own queue.
     pub queued: usize,
+    /// Those of them that are not in the run-next slot, and so wait for a new slice.
+    pub in_ring: usize,
     /// Thieves leave this P alone, since it switches faster than a task can move.
     pub quick: bool,
     /// The number of Ps has shrunk, and this one should stop.

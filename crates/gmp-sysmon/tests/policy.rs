@@ -90,6 +90,7 @@ fn stepping(nanos: u128, new_slices: bool) -> impl Fn(&mut Fake, Duration) {
             (pause.as_nanos() / nanos) as u32,
         );
         sample.progress += steps;
+        sample.picks += steps;
         sample.slices += steps * u32::from(new_slices);
         fake.cpu += pause;
     }
@@ -220,10 +221,11 @@ fn fresh_work_cannot_starve_the_preempted() {
 
 #[test]
 fn a_quick_p_is_left_alone_until_it_slows_or_keeps_a_task_waiting() {
-    let scene = |count| {
+    let scene = |count: usize| {
         Scene::new(
             Sample {
                 quick: true,
+                in_ring: count - 1,
                 ..queued(count)
             },
             idle_procs(),
@@ -238,6 +240,26 @@ fn a_quick_p_is_left_alone_until_it_slows_or_keeps_a_task_waiting() {
             < MS / 2
     );
     assert!(scene(2).until(Action::Share, stepping(50, false)).unwrap() < MS / 2);
+}
+
+#[test]
+fn a_quick_p_that_keeps_even_one_task_waiting_shares_it() {
+    let scene = |in_ring| {
+        Scene::new(
+            Sample {
+                quick: true,
+                in_ring,
+                ..queued(1)
+            },
+            idle_procs(),
+        )
+    };
+    let polling = |fake: &mut Fake, pause| {
+        stepping(50, false)(fake, pause);
+        fake.sample.as_mut().unwrap().picks = 0;
+    };
+    assert!(scene(0).until(Action::Share, polling).unwrap() < MS / 2);
+    assert!(scene(1).until(Action::Share, stepping(50, false)).unwrap() < MS / 2);
 }
 
 #[test]

@@ -53,6 +53,21 @@ fn a_goroutine_whose_waker_goes_on_computing_soon_runs_on_an_idle_p() {
 }
 
 #[test]
+fn a_goroutine_whose_parent_polls_for_its_answer_soon_runs_on_an_idle_p() {
+    limited_on(2, || {
+        let latency = |_| {
+            gmp::sleep(millis(1));
+            let ((tx, rx), start) = (gmp::chan::bounded(1), Instant::now());
+            gmp::go(move || tx.send(()));
+            // In an optimised build this makes the P look too quick to steal from.
+            while rx.try_recv().is_err() {}
+            start.elapsed()
+        };
+        eventually(|| (0..3).map(latency).all(|latency| latency < millis(3)));
+    });
+}
+
+#[test]
 fn work_queued_on_a_stuck_p_runs_while_the_other_p_only_yields() {
     for get_stuck in [Flag::spin, Flag::block] {
         limited_on(2, move || {
