@@ -11,6 +11,7 @@ mod getattr;
 mod glibc;
 mod self_test;
 mod setxid;
+pub(crate) mod thread_tls;
 mod tids;
 
 #[cfg_attr(target_arch = "x86_64", path = "fast/x86_64.rs")]

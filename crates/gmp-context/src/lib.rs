@@ -7,6 +7,7 @@ mod header;
 mod life;
 mod overflow;
 mod pthread;
+mod thread_tls;
 mod threads;
 
 #[cfg_attr(
@@ -25,6 +26,7 @@ pub use context::{Body, Claimed, Context, OsTid, adopt_thread, leave, switch, tr
 pub use generator::{Generator, Yielder};
 pub use life::{create, create_in, retire};
 pub use overflow::{ThreadGuard, prepare_thread};
+pub use thread_tls::ThreadTls;
 
 /// Stops the process, where going on would be unsound and nobody can be told.
 #[cold]

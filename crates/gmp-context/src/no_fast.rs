@@ -1,5 +1,8 @@
 //! Takes the fast backend's place on targets that lack it.
 
+#[path = "no_fast/thread_tls.rs"]
+pub(crate) mod thread_tls;
+
 pub(crate) type Fast = crate::threads::Threads;
 
 const WHY: &str =
