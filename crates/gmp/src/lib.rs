@@ -4,6 +4,7 @@
     reason = "the README shows a whole program"
 )]
 
+mod allocator;
 pub mod chan;
 pub mod context;
 mod control;
@@ -26,6 +27,7 @@ pub mod time;
 mod token;
 pub mod trace;
 
+pub use allocator::Allocator;
 pub use control::{blocking, yield_now};
 pub use future::block_on;
 pub use gmp_park::Reason as WaitReason;
@@ -50,6 +52,8 @@ pub use gmp_sync::__select;
 mod manual {
     #[doc = include_str!("../../../docs/from-go.md")]
     mod from_go {}
+    #[doc = include_str!("../../../docs/allocators.md")]
+    mod allocators {}
     #[doc = include_str!("../../../docs/network.md")]
     mod network {}
 }

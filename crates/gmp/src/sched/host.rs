@@ -4,7 +4,7 @@ use super::events::{self, Events};
 use super::{Alarm, Context, Current, Entry, Machine, Parker, Runnable, Sched, Worker};
 use super::{blocks, janitor, next_id, pool, switch};
 use crate::inspect::hooks;
-use crate::report;
+use crate::{allocator, report};
 use gmp_netpoll::Poller;
 use gmp_proc::{Event, Host, Poll};
 use gmp_sysmon::os::Interruption;
@@ -29,7 +29,7 @@ pub(crate) struct Goroutines {
 
 impl Goroutines {
     pub(crate) fn new(stack_size: usize) -> io::Result<Self> {
-        // SAFETY: it reads a constant thread-local, and the rest is async-signal-safe by contract.
+        // SAFETY: it reads constant thread-locals, and the rest is async-signal-safe by contract.
         unsafe { gmp_sysmon::os::install_handler(on_interruption) };
         Ok(Self {
             stack_size,
@@ -65,8 +65,9 @@ impl Goroutines {
 }
 
 fn on_interruption(interruption: &Interruption) {
-    match Current::get() {
-        Some(current) => current.worker().interrupted(interruption),
+    let worker = Current::get().map(Current::worker);
+    match worker.or_else(allocator::Cache::lender) {
+        Some(worker) => worker.interrupted(interruption),
         None => interruption.set_timer(None),
     }
 }
@@ -99,6 +100,7 @@ impl Counts {
 /// An M's private state.
 #[derive(Default)]
 pub(crate) struct Local {
+    pub(crate) allocator: allocator::Cache,
     pub(super) blocks: blocks::Cache,
     pub(super) contexts: pool::Cache,
     pub(crate) inspect: hooks::Private,
@@ -159,6 +161,8 @@ impl Host for Goroutines {
         );
         worker.local().thread.get_or_init(|| thread);
         hooks::prepare_thread(worker);
+        // SAFETY: a worker lives on its thread's stack, from before this call until the thread ends.
+        unsafe { allocator::Cache::open(worker) };
         Ok(())
     }
 
