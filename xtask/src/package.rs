@@ -30,9 +30,10 @@ pub(crate) fn run(sh: &Shell, args: &Args) -> Result<()> {
     // Cargo caches their sources by directory and version, so each run needs a new directory.
     let now = UNIX_EPOCH.elapsed()?.as_nanos();
     let packaged = outside.path().join(format!("packaged-{now}"));
+    let packages = crates.iter().flat_map(|name| ["-p", name]);
     cmd!(
         sh,
-        "cargo package --workspace --exclude xtask --allow-dirty --target-dir {packaged}"
+        "cargo package {packages...} --allow-dirty --target-dir {packaged}"
     )
     .run()?;
 

@@ -15,6 +15,9 @@ const NATIVE_BACKEND: &str = if cfg!(all(target_os = "linux", target_env = "gnu"
 /// would change the features of their dependencies and build them all again.
 const BACKEND_CRATES: [&str; 3] = ["gmp-stack", "gmp-context", "gmp"];
 
+/// It also runs on both backends, but alone: it has many dependencies, and jemalloc is slow to build.
+const ECOSYSTEM: &str = "gmp-ecosystem-tests";
+
 #[derive(clap::Args)]
 pub(crate) struct Args {
     /// Also test the fast backend with the system calls of recent kernels denied
@@ -30,17 +33,29 @@ pub(crate) fn run(sh: &Shell, args: &Args) -> Result<()> {
             .run()
     };
 
+    let portable = |command: xshell::Cmd<'_>| {
+        command
+            .env("GMP_BACKEND", "threads")
+            .env("GMP_EXPECT_BACKEND", "threads")
+            .run()
+    };
+
     eprintln!("Testing the workspace on the {NATIVE_BACKEND} backend");
     let each = |flag| BACKEND_CRATES.map(|name| [flag, name]).concat();
     let (backend, others) = (&each("-p"), each("--exclude"));
-    native(cmd!(sh, "cargo test --workspace {others...}"))?;
+    native(cmd!(
+        sh,
+        "cargo test --workspace {others...} --exclude {ECOSYSTEM}"
+    ))?;
     native(cmd!(sh, "cargo test {backend...}"))?;
 
     eprintln!("Testing the portable backend");
-    cmd!(sh, "cargo test {backend...}")
-        .env("GMP_BACKEND", "threads")
-        .env("GMP_EXPECT_BACKEND", "threads")
-        .run()?;
+    portable(cmd!(sh, "cargo test {backend...}"))?;
+
+    eprintln!("Testing other people's code on both backends");
+    let ecosystem = || cmd!(sh, "cargo test -p {ECOSYSTEM} --test it --test adapter");
+    native(ecosystem())?;
+    portable(ecosystem())?;
 
     if args.old_kernel {
         eprintln!("Testing the path for old kernels");
