@@ -89,7 +89,8 @@ impl<P: Park> Waiter<P> {
     /// Read after the wait has ended, or under the list's lock.
     #[inline]
     pub(crate) fn outcome(&self) -> Outcome {
-        // SAFETY: its one writer holds the list's lock, and has yet to wake the waiter.
+        // SAFETY: its one writer has won it and is yet to wake it, and holds the list's lock if it
+        // is a future's.
         self.outcome.with(|outcome| unsafe { *outcome })
     }
 
@@ -139,6 +140,25 @@ impl<P: Park> Deref for Claimed<P> {
         // SAFETY: a parked waiter stays until it is woken, and a future's until the unlock, which
         // no `Claimed` outlives.
         unsafe { self.0.as_ref() }
+    }
+}
+
+/// A parked waiter with no claim, which has been unlinked. It stays until [`wake`](Self::wake).
+#[must_use]
+pub(crate) struct Plain<P: Park>(Claimed<P>, P::Waker);
+
+impl<P: Park> Plain<P> {
+    #[inline]
+    pub(crate) fn slot(&self) -> *mut () {
+        self.0.slot
+    }
+
+    /// Tells it that it has been served. Called after the unlock.
+    #[inline]
+    pub(crate) fn wake(self) {
+        self.0.set_outcome(Outcome::Served);
+        // SAFETY: unlinking it won us its one wake-up.
+        unsafe { P::wake(self.1) }
     }
 }
 
@@ -242,6 +262,24 @@ impl<P: Park> List<P> {
     pub(crate) fn pop(&mut self) -> Option<Bid<P>> {
         // SAFETY: the head is in this list.
         self.head.map(|first| unsafe { self.bid(first) })
+    }
+
+    /// Unlinks the first waiter if it is a plain `send` or `recv`: the common case, kept short.
+    #[inline]
+    pub(crate) fn pop_plain(&mut self) -> Option<Plain<P>> {
+        let first = self.head?;
+        // SAFETY: a linked waiter is alive.
+        let waiter = unsafe { first.as_ref() };
+        let Wake::Parked(waker) = waiter.wake else {
+            return None;
+        };
+        // SAFETY: with no claim, its wait cannot end while we hold the list.
+        if !waiter.claim.get().is_null() || unsafe { P::is_abandoned(waker) } {
+            return None;
+        }
+        waiter.linked.set(false);
+        self.join(None, waiter.next.get());
+        Some(Plain(Claimed(first), waker))
     }
 
     /// Wins the first waiter that can be won, and unlinks those before it.
@@ -390,7 +428,7 @@ impl<'a, S, P: Park> Held<'a, S, P> {
 ///
 /// Both closures do as said, and neither parks, unwinds or runs user code. `slot` is what the
 /// list's other users expect.
-#[inline]
+#[inline(always)]
 pub(crate) unsafe fn wait<P: Park>(
     reason: Reason,
     deadline: Option<Instant>,

@@ -86,7 +86,7 @@ impl<T, P: Park> Chan<T, P> {
         result
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn send(
         &self,
         value: T,
@@ -97,7 +97,35 @@ impl<T, P: Park> Chan<T, P> {
             state.buffer.push_back(value);
             return Ok(());
         }
-        self.send_or_wait(state, value, patience)
+        match patience {
+            Patience::Forever => self.send_plainly(state, value),
+            _ => self.send_or_wait(state, value, patience),
+        }
+    }
+
+    /// The two common cases of a send with no deadline, in a small frame: a plain receiver waits,
+    /// or nobody does.
+    #[inline(never)]
+    fn send_plainly<'a>(
+        &'a self,
+        mut state: SpinGuard<'a, State<T, P>>,
+        mut value: T,
+    ) -> Result<(), SendTimeoutError<T>> {
+        if state.receivers.is_empty() && state.status == Status::Open {
+            let mut slot = Some(value);
+            self.wait(Held::new(state), Side::Send, false, &mut slot, None);
+            let Some(unsent) = slot else { return Ok(()) };
+            (state, value) = (self.state(), unsent);
+        } else if state.buffer.is_empty()
+            && let Some(receiver) = state.receivers.pop_plain()
+        {
+            drop(state);
+            // SAFETY: a receiver's slot is an empty `Option<T>`, and is the winner's to fill.
+            unsafe { receiver.slot().cast::<Option<T>>().write(Some(value)) };
+            receiver.wake();
+            return Ok(());
+        }
+        self.send_or_wait(state, value, &mut Patience::Forever)
     }
 
     #[inline(never)]
@@ -127,7 +155,7 @@ impl<T, P: Park> Chan<T, P> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn recv(&self, patience: &mut Patience) -> Result<T, RecvTimeoutError> {
         let mut state = self.state();
         if state.senders.is_empty()
@@ -135,7 +163,39 @@ impl<T, P: Park> Chan<T, P> {
         {
             return Ok(value);
         }
-        self.recv_or_wait(state, patience)
+        match patience {
+            Patience::Forever => self.recv_plainly(state),
+            Patience::None if state.senders.is_empty() && state.status == Status::Open => {
+                Err(RecvTimeoutError::Timeout)
+            }
+            _ => self.recv_or_wait(state, patience),
+        }
+    }
+
+    /// The two common cases of a receive with no deadline, in a small frame: a plain sender waits
+    /// at an empty buffer, or nobody does.
+    #[inline(never)]
+    fn recv_plainly<'a>(
+        &'a self,
+        mut state: SpinGuard<'a, State<T, P>>,
+    ) -> Result<T, RecvTimeoutError> {
+        let mut slot = None;
+        if state.senders.is_empty() && state.status == Status::Open {
+            self.wait(Held::new(state), Side::Recv, false, &mut slot, None);
+        } else if state.buffer.is_empty()
+            && let Some(sender) = state.senders.pop_plain()
+        {
+            drop(state);
+            // SAFETY: a plain sender's slot holds the value, which is the winner's to take.
+            slot = unsafe { (*sender.slot().cast::<Option<T>>()).take() };
+            sender.wake();
+        } else {
+            return self.recv_or_wait(state, &mut Patience::Forever);
+        }
+        slot.map_or_else(
+            || self.recv_or_wait(self.state(), &mut Patience::Forever),
+            Ok,
+        )
     }
 
     #[inline(never)]

@@ -14,7 +14,7 @@ pub struct Receiver<T, P: Park = Threads> {
 }
 
 impl<T, P: Park> Receiver<T, P> {
-    #[inline]
+    #[inline(always)]
     fn recv_within(&self, mut patience: Patience) -> Result<T, RecvTimeoutError> {
         P::checkpoint();
         match &self.chan {

@@ -12,7 +12,7 @@ pub struct Sender<T, P: Park = Threads> {
 }
 
 impl<T, P: Park> Sender<T, P> {
-    #[inline]
+    #[inline(always)]
     fn send_within(&self, value: T, mut patience: Patience) -> Result<(), SendTimeoutError<T>> {
         P::checkpoint();
         self.chan.send(value, &mut patience)

@@ -93,14 +93,15 @@ impl<P: Park> Selection<'_, '_, P> {
     #[inline]
     fn poll(&mut self) -> Option<Choice> {
         let count = self.arms.len();
-        for position in 0..count {
-            if self.order == Order::Fair && position + 1 < count {
-                self.arms
-                    .swap(position, position + random_below(count - position));
-            }
-            if let Some(choice) = self.try_arm(position) {
+        for tried in 0..count {
+            let next = match self.order {
+                Order::Fair if tried + 1 < count => tried + random_below(count - tried),
+                _ => tried,
+            };
+            if let Some(choice) = self.try_arm(next) {
                 return Some(choice);
             }
+            self.arms.swap(tried, next);
         }
         None
     }
