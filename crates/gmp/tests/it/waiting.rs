@@ -1,12 +1,13 @@
 //! What the tests of channels, locks and timers share.
 
-use crate::support::{eventually, limited, run_on};
+use crate::support::{eventually, failure, limited_on};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::thread;
 
 /// Runs `test` as a goroutine on 1 P and on 2.
 pub(crate) fn on_one_and_two_procs(test: fn()) {
-    limited(move || [1, 2].into_iter().for_each(|procs| run_on(procs, test)));
+    limited_on(1, test);
+    limited_on(2, test);
 }
 
 /// Runs `f` in a goroutine if `index` is even, and otherwise on a thread. The result joins it.
@@ -40,11 +41,5 @@ pub(crate) fn until_it_waits<T: Send + 'static>(
 
 /// The message with which `misuse` panics.
 pub(crate) fn complaint<T>(misuse: impl FnOnce() -> T) -> String {
-    let panic = catch_unwind(AssertUnwindSafe(misuse))
-        .err()
-        .expect("it did not panic");
-    match panic.downcast::<String>() {
-        Ok(message) => *message,
-        Err(panic) => panic.downcast::<&str>().unwrap().to_string(),
-    }
+    failure(catch_unwind(AssertUnwindSafe(misuse)))
 }
