@@ -141,9 +141,12 @@ impl<H: Host> Watched for Watching<'_, H> {
 
     fn is_blocked(&self, id: usize) -> bool {
         // An M that has been sent this P sleeps until it notices, which is no blocking call.
+        // A paused one never notices, and has to be released.
         self.sched.proc(id).holder().is_some_and(|machine| {
-            matches!(machine.state().phase(), Phase::Running | Phase::Scheduling)
-                && machine.os_thread().is_blocked()
+            matches!(
+                machine.state().phase(),
+                Phase::Running | Phase::Scheduling | Phase::Paused
+            ) && machine.os_thread().is_blocked()
         })
     }
 

@@ -3,7 +3,7 @@
 use crate::support::linux::{confine_to_one_cpu, status};
 use crate::support::{Count, Flag, eventually, failure, limited, limited_on, millis, runtime};
 use gmp_sysmon::os::OsThread;
-use std::sync::Barrier;
+use std::sync::{Barrier, OnceLock};
 use std::{mem, thread};
 
 fn wait_in_every_way() {
@@ -67,6 +67,27 @@ fn locked_goroutines_can_wake_each_other() {
             }
         });
         assert_eq!(received.get(), 600);
+    });
+}
+
+#[test]
+fn a_locked_goroutine_that_is_woken_while_paused_on_its_way_to_a_wait_goes_on() {
+    use gmp::Parker;
+    use gmp_park::{Park, Reason};
+    limited_on(1, || {
+        let (_lock, waker, woken) = (gmp::lock_os_thread(), OnceLock::new(), Flag::default());
+        gmp::scope(|scope| {
+            scope.go(|| {
+                // SAFETY: this is the one wake-up for the park below.
+                unsafe { Parker::wake(*waker.wait()) };
+                woken.set();
+            });
+            waker.set(Parker::waker()).unwrap();
+            // This stretches the moment before the park, and does not enter the runtime.
+            woken.spin();
+            // SAFETY: the waker has been published once.
+            unsafe { Parker::park(Reason::Park) };
+        });
     });
 }
 
