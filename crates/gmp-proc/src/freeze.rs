@@ -69,12 +69,7 @@ impl<H: Host> Sched<H> {
         let mut tasks = Vec::new();
         self.take_local_tasks(&mut tasks);
         tasks.extend(from_fn(|| self.urgent.pop().or_else(|| self.global.pop())));
-        tasks.extend(
-            from_fn(|| self.preempted.pop()).filter_map(|record| match record {
-                Preempted::Task(task) => Some(task),
-                Preempted::Thread(_) => None,
-            }),
-        );
+        tasks.extend(from_fn(|| self.preempted.pop()).filter_map(Preempted::into_task));
         tasks
     }
 

@@ -3,9 +3,11 @@
 use crate::idle::Patience;
 use crate::machine::{Mail, Phase, attention};
 use crate::proc::Lease;
+use crate::sched::Preempted;
 use crate::{Entry, Event, Host, Machine, Sched};
 use gmp_park::shim::atomic::{Ordering, fence};
-use gmp_queue::CAPACITY;
+use gmp_queue::{CAPACITY, Global};
+use std::sync::Arc;
 use std::time::Duration;
 
 /// How long a thread that lost its P may compute before it is paused. The signal then waits for
@@ -65,6 +67,47 @@ impl<H: Host> Sched<H> {
         self.wake_if_work(None);
     }
 
+    /// Gives the P to a reserved M whose task is queued, or returns it.
+    pub(crate) fn serve_reserved(&self, lease: Lease) -> Option<Lease> {
+        let take = |queue: &Global<H::Task>| {
+            queue.edit(|tasks| {
+                let place = tasks
+                    .iter()
+                    .position(|task| H::reserved_for(task).is_some())?;
+                tasks.remove(place)
+            })
+        };
+        let take_preempted = || {
+            self.preempted.edit(|records| {
+            let place = records.iter().position(|record| matches!(record, Preempted::Task(task) if H::reserved_for(task).is_some()))?;
+            records.remove(place)?.into_task()
+        })
+        };
+        let wanted = self.reserved.load(Ordering::Relaxed) > 0 && !self.is_retired(lease.0);
+        let task = wanted.then(|| {
+            take(&self.urgent)
+                .or_else(|| take(&self.global))
+                .or_else(take_preempted)
+        });
+        let Some(id) = task.flatten().and_then(|task| H::reserved_for(&task)) else {
+            return Some(lease);
+        };
+        let machine = Arc::clone(&self.lists().machines[id]);
+        self.send_to_reserved(&machine, lease);
+        None
+    }
+
+    fn send_to_reserved(&self, machine: &Machine<H>, lease: Lease) {
+        self.post(
+            machine,
+            Mail {
+                lease,
+                spinning: false,
+            },
+        );
+        machine.mail_came.notify_one();
+    }
+
     /// Moves a P's tasks to the global queue.
     pub(crate) fn flush(&self, lease: &Lease) {
         // SAFETY: we have the lease.
@@ -90,8 +133,11 @@ impl<H: Host> Entry<'_, H> {
     /// [`give_proc`](Self::give_proc). It returns false if the scheduler stops first.
     pub fn wait_for_proc(&mut self) -> bool {
         H::going_idle(self.0);
+        self.0.sched.reserved.fetch_add(1, Ordering::Relaxed);
         self.hand_off();
-        self.wait_for_mail(Patience::Endless) && !self.0.sched.is_stopped()
+        let resumed = self.wait_for_mail(Patience::Endless);
+        self.0.sched.reserved.fetch_sub(1, Ordering::Relaxed);
+        resumed && !self.0.sched.is_stopped()
     }
 
     /// Gives this M's P to `reserved`. It returns false if this M has none.
@@ -104,14 +150,7 @@ impl<H: Host> Entry<'_, H> {
         let Some(lease) = self.detach() else {
             return false;
         };
-        self.0.sched.post(
-            reserved,
-            Mail {
-                lease,
-                spinning: false,
-            },
-        );
-        reserved.mail_came.notify_one();
+        self.0.sched.send_to_reserved(reserved, lease);
         true
     }
 }

@@ -35,6 +35,12 @@ pub trait Host: Sized + Send + Sync + 'static {
         true
     }
 
+    /// The [`Machine::id`] of the M that waits in [`Entry::wait_for_proc`] for this task, if any. When
+    /// no other M can be had, the task is dropped and that M gets a P directly.
+    fn reserved_for(_task: &Self::Task) -> Option<usize> {
+        None
+    }
+
     /// Passes tasks whose events have come to [`Entry::ready_later`], without blocking.
     fn poll(_entry: &mut Entry<'_, Self>, _what: Poll) {}
 

@@ -58,6 +58,15 @@ pub(crate) enum Preempted<H: Host> {
     Thread(Arc<Machine<H>>),
 }
 
+impl<H: Host> Preempted<H> {
+    pub(crate) fn into_task(self) -> Option<H::Task> {
+        match self {
+            Self::Task(task) => Some(task),
+            Self::Thread(_) => None,
+        }
+    }
+}
+
 /// What the one lock guards.
 pub(crate) struct Lists<H: Host> {
     /// Their queues are empty.
@@ -72,6 +81,8 @@ pub(crate) struct Lists<H: Host> {
     /// Records whose thread has exited.
     pub(crate) vacant: Vec<Arc<Machine<H>>>,
     pub(crate) threads_started: u64,
+    /// The OS has refused a thread since the monitor's last tick, so nobody need ask again yet.
+    pub(crate) refused: bool,
     pub(crate) monitor_sleeps: bool,
 }
 
@@ -113,6 +124,8 @@ pub struct Sched<H: Host> {
     pub(crate) heartbeat: CachePadded<hint::AtomicU32>,
     /// An M with no P has paused, and the monitor must look through all of them.
     pub(crate) stray_paused: hint::AtomicBool,
+    /// Ms in `Entry::wait_for_proc`.
+    pub(crate) reserved: hint::AtomicUsize,
     pub(crate) handoffs: hint::AtomicU64,
     pub(crate) preemptions: hint::AtomicU64,
 }
@@ -149,6 +162,7 @@ impl<H: Host> Sched<H> {
                 machines: Vec::new(),
                 vacant: Vec::new(),
                 threads_started: 0,
+                refused: false,
                 monitor_sleeps: false,
             })),
             freezer: Mutex::new(()),
@@ -156,6 +170,7 @@ impl<H: Host> Sched<H> {
             monitor: OnceLock::new(),
             heartbeat: CachePadded::default(),
             stray_paused: false.into(),
+            reserved: 0.into(),
             handoffs: 0.into(),
             preemptions: 0.into(),
         });

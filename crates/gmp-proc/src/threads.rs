@@ -39,7 +39,10 @@ impl<H: Host> Sched<H> {
             self.post(&sleeper, mail);
             drop(lists);
             sleeper.mail_came.notify_one();
-        } else if lists.threads() < self.max_threads && self.host().may_start_thread() {
+        } else if lists.threads() < self.max_threads
+            && !lists.refused
+            && self.host().may_start_thread()
+        {
             self.start_thread(lists, mail);
         } else {
             drop(lists);
@@ -81,19 +84,22 @@ impl<H: Host> Sched<H> {
         let mail = lock(&machine.mailbox).take();
         let mut lists = self.lists();
         lists.threads_started -= 1;
+        // Without a monitor, nobody would clear it.
+        lists.refused = self.monitor.get().is_some();
         lists.vacant.push(Arc::clone(machine));
         drop(lists);
         mail.into_iter()
             .for_each(|mail| self.do_without_thread(mail));
     }
 
-    /// Lets a paused thread have the P, or else leaves its work for whichever M is free first.
+    /// Lets a paused or reserved thread have the P, or else leaves its work for whichever M is free first.
     fn do_without_thread(&self, mail: Mail) {
         if mail.spinning {
             self.idleness.spinning.fetch_sub(1, Ordering::Relaxed);
         }
         self.flush(&mail.lease);
-        let Some(lease) = self.resume_any_thread(mail.lease) else {
+        let unwanted = self.resume_any_thread(mail.lease);
+        let Some(lease) = unwanted.and_then(|lease| self.serve_reserved(lease)) else {
             return;
         };
         let mut lists = self.lists();
@@ -128,6 +134,9 @@ impl<H: Host> Worker<H> {
     fn live(self) {
         if H::prepare_thread(&self).is_err() {
             return self.sched.refused(&self.machine);
+        }
+        if H::PAUSES {
+            gmp_sysmon::os::allow_interruptions();
         }
         let own_thread = OsThread::current();
         self.claim_state();

@@ -34,6 +34,7 @@ impl<H: Host> Sched<H> {
         drop(self.lists());
         while !self.is_stopped() {
             self.heartbeat.fetch_add(1, Ordering::Relaxed);
+            self.lists().refused = false;
             self.collect_paused();
             let next = monitor.tick(&watched);
             self.wake_if_global_work();

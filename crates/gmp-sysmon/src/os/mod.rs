@@ -4,7 +4,8 @@
 //! switches stacks nor takes a lock. The signal, `SIGURG`, comes from a timer on the thread's own
 //! CPU time. Linux checks such a timer as the thread returns to user mode, so the signal interrupts
 //! no system call, and a blocked thread gets it only once it computes again. Debuggers pass
-//! `SIGURG` on in silence, and a handler that the program installed earlier still gets its own.
+//! `SIGURG` on in silence, and a handler that the program installed earlier still gets its own. While
+//! one that it installed later is in place, no timer is armed.
 //!
 //! On other systems no thread counts as blocked and no timer fires, so a monitor falls back on
 //! retaking the P of a thread that overruns its slice.
@@ -13,4 +14,6 @@
 #[cfg_attr(not(target_os = "linux"), path = "other.rs")]
 mod system;
 
-pub use system::{CpuTimer, Gate, Interruption, OsThread, install_handler, sharpen_sleeps};
+pub use system::{
+    CpuTimer, Gate, Interruption, OsThread, allow_interruptions, install_handler, sharpen_sleeps,
+};

@@ -72,6 +72,9 @@ impl Interruption {
 /// `handler` is async-signal-safe, as other systems require.
 pub unsafe fn install_handler(_handler: fn(&Interruption)) {}
 
+/// Does nothing, since no timer fires.
+pub fn allow_interruptions() {}
+
 /// Where a paused thread would wait.
 #[derive(Debug, Default)]
 pub struct Gate(());

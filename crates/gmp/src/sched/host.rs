@@ -171,6 +171,13 @@ impl Host for Goroutines {
         !Current::thread_is_locked()
     }
 
+    fn reserved_for(task: &Runnable) -> Option<usize> {
+        // SAFETY: an M lives as long as its scheduler.
+        task.slot()?
+            .pinned()
+            .map(|machine| unsafe { machine.as_ref() }.id())
+    }
+
     fn poll(entry: &mut Entry<'_>, what: Poll) {
         events::poll(entry, what);
     }

@@ -6,7 +6,7 @@ mod thread;
 mod timer;
 
 pub use gate::Gate;
-pub use signal::{Interruption, install_handler};
+pub use signal::{Interruption, allow_interruptions, install_handler};
 pub use thread::{OsThread, sharpen_sleeps};
 pub use timer::CpuTimer;
 

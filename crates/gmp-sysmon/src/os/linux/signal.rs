@@ -48,20 +48,47 @@ impl Interruption {
 /// `handler` is async-signal-safe. It may change `errno`.
 pub unsafe fn install_handler(handler: fn(&Interruption)) {
     static ONCE: Once = Once::new();
-    // SAFETY: all zeros is a valid `sigaction`, and `on_signal` has the `SA_SIGINFO` signature.
+    // SAFETY: `on_signal` has the `SA_SIGINFO` signature.
     ONCE.call_once(|| unsafe {
-        let mut action: libc::sigaction = mem::zeroed();
-        libc::sigaction(SIGNAL, ptr::null(), &raw mut action);
+        let mut action = current_action();
         INSTALLED.get_or_init(|| Installed {
             handler,
             previous: action,
             libc_code: libc_code(),
         });
-        action.sa_sigaction = on_signal as *const () as usize;
+        action.sa_sigaction = HANDLER as usize;
         action.sa_flags = libc::SA_SIGINFO | libc::SA_RESTART | libc::SA_ONSTACK;
         libc::sigaction(SIGNAL, &raw const action, ptr::null_mut());
     });
 }
+
+/// Unblocks the signal for the calling thread, which may have inherited a mask that blocks all.
+pub fn allow_interruptions() {
+    // SAFETY: the set is initialised before it is used.
+    unsafe {
+        let mut signals = mem::zeroed();
+        libc::sigemptyset(&raw mut signals);
+        libc::sigaddset(&raw mut signals, SIGNAL);
+        libc::pthread_sigmask(libc::SIG_UNBLOCK, &raw const signals, ptr::null_mut());
+    }
+}
+
+fn current_action() -> libc::sigaction {
+    // SAFETY: all zeros is a valid `sigaction`, and the call only fills it in.
+    unsafe {
+        let mut action = mem::zeroed();
+        libc::sigaction(SIGNAL, ptr::null(), &raw mut action);
+        action
+    }
+}
+
+/// Whether the signal still comes to us, and not to a handler that the program has installed since.
+pub(super) fn is_ours() -> bool {
+    current_action().sa_sigaction == HANDLER as usize
+}
+
+/// A function may have several addresses, and a static has one value.
+static HANDLER: extern "C" fn(c_int, *mut siginfo_t, *mut c_void) = on_signal;
 
 extern "C" fn on_signal(signal: c_int, info: *mut siginfo_t, context: *mut c_void) {
     let Some(installed) = INSTALLED.get() else {

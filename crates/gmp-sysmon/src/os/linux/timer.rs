@@ -42,7 +42,7 @@ impl CpuTimer {
 
     /// Starts the interruptions once the thread has computed for `grace`.
     pub fn arm(&self, grace: Duration) {
-        set(self.id, Some(grace));
+        set(self.id, signal::is_ours().then_some(grace));
     }
 }
 

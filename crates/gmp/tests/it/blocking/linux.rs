@@ -1,7 +1,7 @@
 //! Threads and signals, as the kernel sees them.
 
 use super::overlap;
-use crate::support::linux::{threads_named, with_no_room};
+use crate::support::linux::{assert_computing, threads_named, with_no_room};
 use crate::support::{
     Count, Flag, eventually, is_fast, isolated, limited_on, millis, runtime, scaled,
 };
@@ -150,9 +150,21 @@ fn a_program_that_takes_sigurg_over_later_gets_it_and_does_not_stall() {
         let runtime = runtime(1);
         catch(libc::SIGURG);
         amid_preemption(&runtime, || {
-            let before = CAUGHT.load(Ordering::Relaxed);
             raise(libc::SIGURG);
-            assert!(CAUGHT.load(Ordering::Relaxed) > before);
+            assert_eq!(CAUGHT.load(Ordering::Relaxed), 1);
         });
+    });
+}
+
+#[test]
+fn goroutines_are_paused_though_the_program_has_blocked_every_signal() {
+    isolated(|| {
+        // SAFETY: the set is filled before it is used.
+        unsafe {
+            let mut all = std::mem::zeroed();
+            libc::sigfillset(&raw mut all);
+            libc::pthread_sigmask(libc::SIG_BLOCK, &raw const all, ptr::null_mut());
+        }
+        assert_computing(1, &runtime(1), || ());
     });
 }

@@ -142,3 +142,17 @@ fn dropping_a_runtime_ends_the_wait_of_a_locked_thread() {
         assert!(failure(locked.join()).contains("abandoned"));
     });
 }
+
+#[test]
+fn a_goroutine_that_has_locked_the_only_thread_can_sleep_and_yield() {
+    limited(|| {
+        crate::support::single_thread().run(|| {
+            let _lock = gmp::lock_os_thread();
+            for _ in 0..10 {
+                gmp::sleep(millis(1));
+                gmp::yield_now();
+            }
+            assert_eq!(gmp::stats().threads, 1);
+        });
+    });
+}
