@@ -1,11 +1,11 @@
-//! The fast backend: a coroutine, and a glibc thread control block (TCB) that goes wherever it does.
-//!
-//! corosensei has no symmetric switch, so the thread that entered runs [`relay`]: a context yields
-//! its successor, and the relay writes the thread pointer (TP) once and resumes that one.
+//! The fast backend: a stack, and a glibc thread control block (TCB) that goes wherever it does.
 //!
 //! The compiler may keep TLS addresses across any call. That is harmless here because each frame
-//! sees only one TP: a context's frames see the context's, the caller of `relay` sees its own, and
-//! `relay` itself, which sees several, is never inlined and uses no TLS.
+//! sees only one thread pointer (TP): [`arch::jump`] changes stack and TP in one piece of assembly,
+//! and returns only when both have been changed back.
+//!
+//! A context jumps straight to the next. Going by way of the thread's own stack, as a resume and a
+//! suspend would, leaves the CPU's return predictor out of step twice in each switch.
 
 mod getattr;
 mod glibc;
@@ -18,15 +18,14 @@ mod tids;
 #[cfg_attr(target_arch = "aarch64", path = "fast/aarch64.rs")]
 mod arch;
 
+use std::cell::Cell;
 use std::ffi::c_void;
-use std::ptr::{self, NonNull};
+use std::ptr;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 use std::{io, thread};
 
-use corosensei::stack::{STACK_ALIGNMENT, StackPointer};
-use corosensei::{CoroutineResult, Yielder};
-use gmp_stack::{Request, Stack, page_size};
+use gmp_stack::{Latch, Request, Stack, page_size};
 
 use self::glibc::{Glibc, Tp};
 pub(crate) use self::self_test::self_test;
@@ -40,47 +39,26 @@ pub(crate) const UNAVAILABLE: Option<&str> = None;
 
 /// The least room for frames in the pages that a new context has in memory.
 const FIRST_FRAMES: usize = 2560;
-/// How far corosensei's `suspend` may go below the recorded stack pointer, in a debug build too.
-const SUSPEND_MARGIN: usize = 1024;
+/// What both ABIs ask of a stack pointer.
+const STACK_ALIGNMENT: usize = 16;
 /// How many contexts run their destructors at once. It overlaps the threads' start-up.
 const UNDERTAKERS: usize = 16;
 /// The least stack for thread-local destructors: what a `std` thread has.
 const DESTRUCTOR_STACK: usize = 2 << 20;
 
-/// In: a visit to serve, or else go on. Out: the context to run next, or else leave.
-type Errand = Option<NonNull<Visit<'static>>>;
-type Coroutine = corosensei::Coroutine<Errand, Option<Raw>, (), Frames>;
+type Start = unsafe extern "C" fn(*const Latch, Raw) -> !;
 
-/// What a fast context keeps below its cold part.
-#[repr(C)]
-struct Own {
-    coroutine: Coroutine,
-    /// The made-up thread id.
-    tid: OsTid,
+/// The caller of `enter` or `visit`, to which a context goes back. A running context's `link` points
+/// to it.
+struct Host {
+    sp: Cell<usize>,
+    tp: Tp,
+    visit: *mut Visit<'static>,
 }
 
-/// The part of a stack that holds frames.
-struct Frames {
-    base: StackPointer,
-    limit: StackPointer,
-}
-
-// SAFETY: the base is aligned, and the guard below the limit is armed before every resume.
-unsafe impl corosensei::stack::Stack for Frames {
-    #[inline(always)]
-    fn base(&self) -> StackPointer {
-        self.base
-    }
-
-    #[inline(always)]
-    fn limit(&self) -> StackPointer {
-        self.limit
-    }
-}
-
-#[inline(always)]
-fn own(context: Raw) -> *mut Own {
-    context.cold_ptr().cast::<Own>().wrapping_sub(1)
+/// Where a context keeps its made-up thread id, just above its frames.
+fn made_up_tid(context: Raw) -> *mut OsTid {
+    context.cold_ptr().cast::<OsTid>().wrapping_sub(1)
 }
 
 #[inline(always)]
@@ -103,8 +81,7 @@ struct Plan {
 
 impl Plan {
     fn new(blueprint: &Blueprint) -> Self {
-        let fixed =
-            Glibc::get().footprint() + blueprint.footprint() + size_of::<Own>() + STACK_ALIGNMENT;
+        let fixed = Glibc::get().footprint() + blueprint.footprint() + STACK_ALIGNMENT;
         let resident = (fixed + FIRST_FRAMES).next_multiple_of(page_size());
         Self {
             resident,
@@ -121,63 +98,78 @@ impl Plan {
     }
 }
 
-/// Runs `context`, then each successor that it names, and comes back on the caller's TP.
+/// Suspends the caller as a host and resumes `context`. Returns the latch that the host is to
+/// release, if any.
 ///
 /// # Safety
 /// The caller holds the latch of the context, whose guard is armed.
-#[inline(never)]
-unsafe fn relay(mut context: Raw) {
-    let home = arch::thread_pointer();
-    // SAFETY: a context runs only here, on its own TP, and with its latch held. The latch goes only
-    // after the TP has moved on, so no two threads ever share a TCB. This is also why the coroutine
-    // may move between threads, though corosensei does not make it `Send`: its TLS moves with it.
+#[inline(always)]
+unsafe fn host(context: Raw, visit: *mut Visit<'static>) -> *const Latch {
+    let host = Host {
+        sp: Cell::new(0),
+        tp: arch::thread_pointer(),
+        visit,
+    };
+    context.core().link.set(ptr::from_ref(&host).cast());
+    // SAFETY: by the contract, and this frame stays until a context jumps back to it.
     unsafe {
-        arch::set_thread_pointer(tp(context));
-        loop {
-            match (*own(context)).coroutine.resume(None) {
-                CoroutineResult::Yield(Some(next)) => {
-                    arch::set_thread_pointer(tp(next));
-                    context.release();
-                    context = next;
-                }
-                CoroutineResult::Yield(None) => {
-                    arch::set_thread_pointer(home);
-                    return context.release();
-                }
-                CoroutineResult::Return(()) => return arch::set_thread_pointer(home),
-            }
-        }
-    }
-}
-
-/// As [`relay`], for one visit, and keeping the latch.
-#[inline(never)]
-unsafe fn relay_visit(context: Raw, visit: NonNull<Visit<'static>>) {
-    let home = arch::thread_pointer();
-    // SAFETY: as in `relay`.
-    unsafe {
-        arch::set_thread_pointer(tp(context));
-        (*own(context)).coroutine.resume(Some(visit));
-        arch::set_thread_pointer(home);
+        arch::jump(
+            host.sp.as_ptr(),
+            context.core().sp.load(Relaxed),
+            tp(context),
+            ptr::null(),
+        )
     }
 }
 
 #[inline(always)]
-fn yielder<'a>(context: Raw) -> &'a Yielder<Errand, Option<Raw>> {
-    // SAFETY: it is set as the context starts, and lives at the base of its frames.
+fn host_of<'a>(context: Raw) -> &'a Host {
+    // SAFETY: whoever resumes a context sets this, and the host is suspended while the context runs.
     unsafe { &*context.core().link.get().cast() }
+}
+
+/// From inside `context`: goes back to the host, which releases `latch` unless it is null.
+#[inline(always)]
+unsafe fn back_to_host(context: Raw, latch: *const Latch) -> *const Latch {
+    let host = host_of(context);
+    // SAFETY: the host is suspended, on this thread.
+    unsafe { arch::jump(context.core().sp.as_ptr(), host.sp.get(), host.tp, latch) }
+}
+
+/// The first step after a jump. The thread is now off the previous context's stack and TLS, so that
+/// one may be claimed. Says whether there was one.
+#[inline(always)]
+unsafe fn land(previous: *const Latch) -> bool {
+    if !previous.is_null() {
+        // SAFETY: the latch was handed over with the jump.
+        unsafe { Latch::release(previous) };
+    }
+    !previous.is_null()
 }
 
 /// Serves visits until the context is resumed in earnest.
 #[cold]
 #[inline(never)]
-unsafe fn serve(context: Raw, mut errand: Errand) {
-    while let Some(mut visit) = errand {
-        // SAFETY: the visitor lends it until we yield.
-        unsafe { visit.as_mut() }.run();
-        context.core().sp.store(arch::stack_pointer(), Relaxed);
-        errand = yielder(context).suspend(None);
+unsafe fn serve_visits(context: Raw) {
+    // SAFETY: the visitor lends its visit, and keeps the latch.
+    unsafe {
+        while let Some(visit) = host_of(context).visit.as_mut() {
+            visit.run();
+            land(back_to_host(context, ptr::null()));
+        }
     }
+}
+
+/// A context's first Rust code, reached by the first jump to it.
+unsafe extern "C" fn start(previous: *const Latch, context: Raw) -> ! {
+    // SAFETY: this is the context's own stack and TLS, and those are its methods.
+    unsafe {
+        land(previous);
+        glibc::enter_first_time();
+        (context.cold().methods.run)(context);
+        back_to_host(context, ptr::null());
+    }
+    unreachable!("a finished context keeps its latch");
 }
 
 /// Starts to load the lines that resuming touches.
@@ -187,7 +179,6 @@ pub(crate) unsafe fn prefetch(context: Raw) {
     (0..3).for_each(|line| arch::prefetch(frames.wrapping_add(line * CACHE_LINE)));
     arch::prefetch(tp(context).0);
     arch::prefetch(tp(context).0.wrapping_offset(arch::PROGRAM_TLS));
-    arch::prefetch(own(context).cast());
 }
 
 /// The whole life of a thread that lends itself to a finished context. As it exits, glibc runs the
@@ -249,27 +240,15 @@ impl Backend for Fast {
             let offset = u32::try_from(address - context.0.addr().get())
                 .expect("a body and TLS of under 4 GiB");
             context.core().tp_offset.set(offset);
-            let (bottom, base) = (
-                stack.range().start,
-                own(context).addr() & !(STACK_ALIGNMENT - 1),
-            );
-            let pointer = |address| StackPointer::new(address).expect("it is in the stack");
-            let frames = Frames {
-                base: pointer(base),
-                limit: pointer(bottom),
-            };
-            let coroutine = Coroutine::with_stack(frames, move |yielder, _| {
-                context.core().link.set(ptr::from_ref(yielder).cast());
-                // SAFETY: this is the context's first code, on its own stack and TLS.
-                unsafe {
-                    glibc::enter_first_time();
-                    arch::call_as_root(context, context.cold().methods.run);
-                }
-            });
-            // SAFETY: `place` left room for both, and nobody else knows of the context.
+            let base = made_up_tid(context).map_addr(|address| address & !(STACK_ALIGNMENT - 1));
+            // SAFETY: `place` left room for all this, and nobody else knows of the context.
             unsafe {
-                own(context).write(Own { coroutine, tid });
-                glibc.write_tcb(tp(context), tid, bottom..base);
+                made_up_tid(context).write(tid);
+                context
+                    .core()
+                    .sp
+                    .store(arch::first_frame(base.cast(), context, start), Relaxed);
+                glibc.write_tcb(tp(context), tid, stack.range().start..base.addr());
             }
         }
         let tps: Vec<Tp> = contexts.iter().map(|&context| tp(context)).collect();
@@ -291,32 +270,40 @@ impl Backend for Fast {
     #[inline(always)]
     unsafe fn enter(context: Raw) {
         // SAFETY: by the contract.
-        unsafe { relay(context) };
+        unsafe { land(host(context, ptr::null_mut())) };
     }
 
     #[inline(always)]
     unsafe fn suspend(from: Raw, to: Option<Raw>) {
-        from.core().sp.store(arch::stack_pointer(), Relaxed);
-        let errand = yielder(from).suspend(to);
-        if errand.is_some() {
-            // SAFETY: it came from `relay_visit`.
-            unsafe { serve(from, errand) };
+        let latch = ptr::from_ref(&from.core().latch);
+        // SAFETY: we hold both latches. Ours goes with the jump, to be released on the other side.
+        unsafe {
+            let previous = match to {
+                Some(to) => {
+                    to.core().link.set(from.core().link.get());
+                    arch::jump(
+                        from.core().sp.as_ptr(),
+                        to.core().sp.load(Relaxed),
+                        tp(to),
+                        latch,
+                    )
+                }
+                None => back_to_host(from, latch),
+            };
+            if !land(previous) {
+                serve_visits(from);
+            }
         }
     }
 
     unsafe fn visit(context: Raw, visit: &mut Visit<'_>) {
         // SAFETY: by the contract.
-        unsafe { relay_visit(context, NonNull::from(visit).cast()) };
+        unsafe { host(context, ptr::from_mut(visit).cast()) };
     }
 
     unsafe fn trim(context: Raw) {
-        // SAFETY: the latch keeps the context suspended, and its frames end within the margin.
-        unsafe {
-            context
-                .cold()
-                .stack
-                .trim(context.core().sp.load(Relaxed) - SUSPEND_MARGIN)
-        };
+        // SAFETY: the latch keeps the context suspended, and nothing is live below its stack pointer.
+        unsafe { context.cold().stack.trim(context.core().sp.load(Relaxed)) };
     }
 
     #[inline(always)]
@@ -329,7 +316,11 @@ impl Backend for Fast {
         unsafe {
             Glibc::get().set_tid(
                 tp(context),
-                if adopt { os_tid() } else { (*own(context)).tid },
+                if adopt {
+                    os_tid()
+                } else {
+                    *made_up_tid(context)
+                },
             )
         };
     }
@@ -342,7 +333,6 @@ impl Backend for Fast {
             .collect();
         let mut rest = &used[..];
         // SAFETY: by the contract, and a TCB is unregistered only after its last thread is joined.
-        // The coroutines own nothing, so they need no drop.
         unsafe {
             used.iter()
                 .for_each(|&context| Self::adopt_thread(context, false));
@@ -359,7 +349,7 @@ impl Backend for Fast {
                     .map(|&context| tp(context))
                     .collect::<Vec<_>>(),
             );
-            tids::give_back(contexts.iter().map(|&context| (*own(context)).tid));
+            tids::give_back(contexts.iter().map(|&context| *made_up_tid(context)));
         }
     }
 }

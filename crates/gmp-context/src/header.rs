@@ -41,8 +41,8 @@ pub(crate) struct Core {
     pub(crate) tp_offset: Cell<u32>,
     /// The backend's handle on the context.
     pub(crate) link: Cell<*const ()>,
-    /// Roughly the stack pointer, while suspended. Relaxed: the latch orders every use of it but a
-    /// prefetch, to which any value will do.
+    /// The stack pointer while suspended (if a thread stands in, roughly). Relaxed: the latch orders
+    /// every use of it but a prefetch, to which any value will do.
     pub(crate) sp: AtomicUsize,
 }
 

@@ -1,7 +1,11 @@
 //! AArch64: the thread pointer is `tpidr_el0`. The TCB lies below it, and static TLS above.
 
 use std::arch::{asm, naked_asm};
+use std::ptr;
 
+use gmp_stack::Latch;
+
+use super::Start;
 use super::glibc::Tp;
 use crate::header::Raw;
 
@@ -32,14 +36,6 @@ pub(super) unsafe fn set_thread_pointer(tp: Tp) {
     unsafe { asm!("msr tpidr_el0, {}", in(reg) tp.0, options(nostack, preserves_flags)) };
 }
 
-#[inline(always)]
-pub(super) fn stack_pointer() -> usize {
-    let sp;
-    // SAFETY: it only reads a register. Without `nostack`, the frame is set up by then.
-    unsafe { asm!("mov {}, sp", out(reg) sp, options(nomem, preserves_flags)) };
-    sp
-}
-
 /// If the interrupted code has just made a successful `tgkill` to thread `tid` with `signal`, makes
 /// that call fail instead, and says so.
 pub(super) fn fail_tgkill(machine: &mut libc::mcontext_t, tid: i32, signal: i32) -> bool {
@@ -59,19 +55,73 @@ pub(super) fn prefetch(address: *const u8) {
     };
 }
 
-/// Calls `run(context)` from a frame at which backtraces end, by unwind tables or frame pointers.
+/// Saves the caller's stack pointer in `save`, and goes on with stack pointer `sp` and thread pointer
+/// `tp`. There, the jump that saved `sp` returns `latch`.
+///
+/// # Safety
+/// `sp` was saved by a jump made with `tp`, or comes from [`first_frame`], and is used only once. No
+/// other thread uses that stack or TCB.
+#[inline(always)]
+pub(super) unsafe fn jump(
+    save: *mut usize,
+    sp: usize,
+    tp: Tp,
+    mut latch: *const Latch,
+) -> *const Latch {
+    // SAFETY: by the contract. Each register is either saved here or declared clobbered.
+    unsafe {
+        asm!(
+            "adr x16, 2f",
+            "stp x16, x19, [sp, #-32]!",
+            "str x29, [sp, #16]",
+            "mov x16, sp",
+            "str x16, [x1]",
+            "mov sp, x2",
+            "msr tpidr_el0, x3",
+            "ldp x16, x19, [sp]",
+            "ldr x29, [sp, #16]",
+            // Not `ret`, which would use up a prediction that belongs to the frames above.
+            "br x16",
+            "2:",
+            // `bti j`, which marks a jump's target where that is enforced.
+            "hint #36",
+            "add sp, sp, #32",
+            in("x1") save, in("x2") sp, in("x3") tp.0,
+            inlateout("x0") latch,
+            lateout("x20") _, lateout("x21") _, lateout("x22") _, lateout("x23") _, lateout("x24") _,
+            lateout("x25") _, lateout("x26") _, lateout("x27") _, lateout("x28") _,
+            clobber_abi("C"),
+        );
+    }
+    latch
+}
+
+/// Writes, below `base`, what makes the first jump call `start`. Returns the stack pointer for it.
+///
+/// # Safety
+/// `base` is aligned to 16 bytes, with a free stack below it.
+pub(super) unsafe fn first_frame(base: *mut usize, context: Raw, start: Start) -> usize {
+    let frame: [*const (); 4] = [root as _, context.0.as_ptr() as _, ptr::null(), start as _];
+    // SAFETY: by the contract.
+    unsafe {
+        let sp = base.sub(frame.len());
+        sp.cast::<[*const (); 4]>().write(frame);
+        sp.expose_provenance()
+    }
+}
+
+/// The frame at which a context's backtraces end, by unwind tables or by frame pointers.
 #[unsafe(naked)]
-pub(super) unsafe extern "C" fn call_as_root(context: Raw, run: unsafe extern "C" fn(Raw)) {
+unsafe extern "C" fn root() {
     naked_asm!(
         ".cfi_startproc",
         ".cfi_undefined x30",
-        "stp x29, x30, [sp, #-16]!",
-        ".cfi_adjust_cfa_offset 16",
-        "mov x29, xzr",
-        "blr x1",
-        "ldp x29, x30, [sp], #16",
-        ".cfi_adjust_cfa_offset -16",
-        "ret",
+        "hint #36",
+        "mov x1, x19",
+        "ldr x16, [sp, #24]",
+        "add sp, sp, #32",
+        "blr x16",
+        "brk #1",
         ".cfi_endproc",
     )
 }

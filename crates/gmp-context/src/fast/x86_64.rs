@@ -2,8 +2,12 @@
 
 use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
 use std::arch::{asm, naked_asm};
+use std::ptr;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
+use gmp_stack::Latch;
+
+use super::Start;
 use super::glibc::Tp;
 use crate::header::Raw;
 
@@ -67,15 +71,6 @@ unsafe fn set_by_system_call(tp: Tp) {
     }
 }
 
-#[inline(always)]
-pub(super) fn stack_pointer() -> usize {
-    let sp;
-    // SAFETY: it only reads a register. Without `nostack`, the frame is set up by then and has no
-    // red zone.
-    unsafe { asm!("mov {}, rsp", out(reg) sp, options(nomem, preserves_flags)) };
-    sp
-}
-
 /// If the interrupted code has just made a successful `tgkill` to thread `tid` with `signal`, makes
 /// that call fail instead, and says so.
 pub(super) fn fail_tgkill(machine: &mut libc::mcontext_t, tid: i32, signal: i32) -> bool {
@@ -96,19 +91,81 @@ pub(super) fn prefetch(address: *const u8) {
     unsafe { _mm_prefetch::<_MM_HINT_T0>(address.cast()) };
 }
 
-/// Calls `run(context)` from a frame at which backtraces end, by unwind tables or frame pointers.
+/// Saves the caller's stack pointer in `save`, and goes on with stack pointer `sp` and thread pointer
+/// `tp`. There, the jump that saved `sp` returns `latch`.
+///
+/// # Safety
+/// `sp` was saved by a jump made with `tp`, or comes from [`first_frame`], and is used only once. No
+/// other thread uses that stack or TCB.
+#[inline(always)]
+pub(super) unsafe fn jump(
+    save: *mut usize,
+    sp: usize,
+    tp: Tp,
+    mut latch: *const Latch,
+) -> *const Latch {
+    // SAFETY: by the contract. Each register is either saved here or declared clobbered.
+    unsafe {
+        asm!(
+            "push rbp",
+            "push rbx",
+            "lea rax, [rip + 4f]",
+            "push rax",
+            "mov [r8], rsp",
+            "mov rsp, rdx",
+            "test cl, cl",
+            "jz 3f",
+            "wrfsbase rsi",
+            "2:",
+            // Not `ret`, which would use up a prediction that belongs to the frames above.
+            "pop rax",
+            "jmp rax",
+            "3:",
+            "mov rdx, rdi",
+            "mov eax, {arch_prctl}",
+            "mov edi, {set_fs}",
+            "syscall",
+            "mov rdi, rdx",
+            "jmp 2b",
+            "4:",
+            "pop rbx",
+            "pop rbp",
+            arch_prctl = const libc::SYS_arch_prctl,
+            set_fs = const ARCH_SET_FS,
+            in("r8") save, in("rdx") sp, in("rsi") tp.0, in("cl") u8::from(HAS_WRFSBASE.load(Relaxed)),
+            inlateout("rdi") latch,
+            lateout("r12") _, lateout("r13") _, lateout("r14") _, lateout("r15") _,
+            clobber_abi("sysv64"),
+        );
+    }
+    latch
+}
+
+/// Writes, below `base`, what makes the first jump call `start`. Returns the stack pointer for it.
+///
+/// # Safety
+/// `base` is aligned to 16 bytes, with a free stack below it.
+pub(super) unsafe fn first_frame(base: *mut usize, context: Raw, start: Start) -> usize {
+    let frame: [*const (); 4] = [root as _, context.0.as_ptr() as _, start as _, ptr::null()];
+    // SAFETY: by the contract.
+    unsafe {
+        let sp = base.sub(frame.len());
+        sp.cast::<[*const (); 4]>().write(frame);
+        sp.expose_provenance()
+    }
+}
+
+/// The frame at which a context's backtraces end, by unwind tables or by frame pointers.
 #[unsafe(naked)]
-pub(super) unsafe extern "C" fn call_as_root(context: Raw, run: unsafe extern "C" fn(Raw)) {
+unsafe extern "C" fn root() {
     naked_asm!(
         ".cfi_startproc",
         ".cfi_undefined rip",
-        "push rbp",
-        ".cfi_adjust_cfa_offset 8",
-        "xor ebp, ebp",
-        "call rsi",
+        "pop rsi",
+        "pop rax",
         "pop rbp",
-        ".cfi_adjust_cfa_offset -8",
-        "ret",
+        "call rax",
+        "ud2",
         ".cfi_endproc",
     )
 }
