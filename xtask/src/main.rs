@@ -3,6 +3,7 @@
 mod bench;
 mod child;
 mod compat;
+mod diagrams;
 mod examples;
 mod loom;
 mod old_kernel;
@@ -25,6 +26,8 @@ enum Task {
     Loom(loom::Args),
     /// Measure gmp beside Go, tokio and others
     Bench(bench::Args),
+    /// Draw the timelines in docs/scheduler.md from new traces
+    Diagrams,
     /// Run every example of every crate
     Examples,
     /// Check that the packages work outside the checkout
@@ -52,6 +55,7 @@ fn run(task: Task) -> anyhow::Result<()> {
         Task::Test(args) => test::run(&sh, &args),
         Task::Loom(args) => loom::run(&sh, &args),
         Task::Bench(args) => bench::run(&sh, &args),
+        Task::Diagrams => diagrams::run(&sh),
         Task::Examples => examples::run(&sh),
         Task::Package(args) => package::run(&sh, &args),
         Task::Compat(args) => compat::run(&sh, &args),

@@ -147,6 +147,7 @@ fn describe(addresses: &[usize]) -> String {
             "gmp::sched::",
             "gmp::inspect::",
             "gmp_context::",
+            "gmp_stack::",
             "backtrace::",
         ]
         .iter()

@@ -95,7 +95,7 @@ impl<W: Write> Writer<W> {
         [from, to]: [Tick; 2],
         category: &str,
         name: &str,
-        args: &Value,
+        args: impl fmt::Display,
     ) -> io::Result<()> {
         let dur = Micros(to.0 - from.0);
         self.event(

@@ -6,10 +6,11 @@
 
 use super::json::{Track, Writer};
 use super::log::{End, Record, What, Who};
+use crate::sched::Site;
 use gmp_proc::Event;
 use gmp_timer::Tick;
 use serde_json::json;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::io::{self, Write};
 
 /// Who made a goroutine runnable: the start of an arrow.
@@ -36,10 +37,12 @@ struct Timeline<'a, W> {
     open: BTreeMap<u32, Open<'a>>,
     /// The M that each track and each goroutine has an open slice of.
     by_track: BTreeMap<Track, u32>,
-    by_goroutine: HashMap<u64, u32>,
+    by_goroutine: BTreeMap<u64, u32>,
     /// The goroutine that each M ran last, and where.
-    last: HashMap<u32, (u64, Track)>,
-    causes: HashMap<u64, Cause>,
+    last: BTreeMap<u32, (u64, Track)>,
+    causes: BTreeMap<u64, Cause>,
+    /// As JSON strings.
+    sites: BTreeMap<Site, String>,
     arrows: u64,
 }
 
@@ -57,9 +60,10 @@ pub(super) fn write<W: Write>(
         now: Tick(0),
         open: BTreeMap::new(),
         by_track: BTreeMap::new(),
-        by_goroutine: HashMap::new(),
-        last: HashMap::new(),
-        causes: HashMap::new(),
+        by_goroutine: BTreeMap::new(),
+        last: BTreeMap::new(),
+        causes: BTreeMap::new(),
+        sites: BTreeMap::new(),
         arrows: 0,
     };
     for record in records {
@@ -206,13 +210,21 @@ impl<'a, W: Write> Timeline<'a, W> {
         if let Some(state) = off_proc {
             name = format!("{name} ({state})");
         }
-        let args = json!({"goroutine": who.id, "M": machine, "spawned_at": who.site.to_string(), "until": why});
+        // There are so many runs that building a `Value` for each would take most of the time.
+        let site = self
+            .sites
+            .entry(who.site)
+            .or_insert_with(|| json!(who.site.to_string()).to_string());
+        let id = who.id;
+        let args = format_args!(
+            r#"{{"goroutine":{id},"M":{machine},"spawned_at":{site},"until":"{why}"}}"#
+        );
         self.json.slice(
             track,
             [since, self.now],
             off_proc.unwrap_or("run"),
             &name,
-            &args,
+            args,
         )?;
         let Some(cause) = cause else { return Ok(()) };
         self.arrows += 1;

@@ -4,6 +4,8 @@ mod asynchronous;
 mod blocking;
 mod chan;
 mod context;
+mod deadlock;
+mod dump;
 mod goroutines;
 mod locks;
 mod memory;
@@ -14,6 +16,7 @@ mod scheduling;
 mod select;
 mod support;
 mod timers;
+mod trace;
 mod ui;
 mod waiting;
 

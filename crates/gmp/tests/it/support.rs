@@ -233,3 +233,27 @@ fn drain(mut pipe: impl Read + Send + 'static) -> thread::JoinHandle<String> {
         String::from_utf8_lossy(&bytes).into_owned()
     })
 }
+
+/// Runs `body` with standard error in a pipe, and gives it a function that reads on to some text.
+pub(crate) fn listening(body: impl FnOnce(&mut dyn FnMut(&str))) {
+    use std::io::Write;
+    use std::os::fd::{AsFd, AsRawFd};
+    let (mut reader, writer) = std::io::pipe().unwrap();
+    let stderr = std::io::stderr().as_fd().try_clone_to_owned().unwrap();
+    // SAFETY: both descriptors are open.
+    let redirect = |to: i32| assert_eq!(unsafe { libc::dup2(to, 2) }, 2);
+    redirect(writer.as_raw_fd());
+    let mut heard = Vec::new();
+    body(&mut |text| {
+        let from = heard.len();
+        while !heard[from..].ends_with(text.as_bytes()) {
+            let mut byte = [0];
+            reader.read_exact(&mut byte).unwrap();
+            heard.push(byte[0]);
+        }
+    });
+    redirect(stderr.as_raw_fd());
+    drop(writer);
+    reader.read_to_end(&mut heard).unwrap();
+    std::io::stderr().write_all(&heard).unwrap();
+}
