@@ -82,14 +82,15 @@ impl Trace {
 }
 
 pub(crate) fn run(sh: &Shell) -> Result<()> {
+    cmd!(sh, "cargo build --quiet -p gmp --example timelines").run()?;
+    // It is built with the same profile as this program, and so beside it.
+    let example = std::env::current_exe()?.with_file_name("examples/timelines");
     sh.create_dir("docs/images")?;
     for (program, mark, title) in DIAGRAMS {
         let mut traces = Vec::new();
         for _ in 0..TRIES {
-            let example = cmd!(sh, "cargo run --quiet --release -p gmp --example timelines");
-            traces.push(serde_json::from_str::<Trace>(
-                &example.arg(program).read()?,
-            )?);
+            let json = cmd!(sh, "{example} {program}").read()?;
+            traces.push(serde_json::from_str::<Trace>(&json)?);
         }
         let trace = (traces.iter())
             .filter(|trace| trace.of_phase("i").any(|event| event.name == mark))
@@ -159,7 +160,7 @@ fn draw(trace: &Trace, title: &str, path: &Path) -> Result<()> {
         };
         page.draw(&Rectangle::new(corners, colour.filled()))?;
         page.draw(&Rectangle::new(corners, BLACK.mix(0.5)))?;
-        let fits = |label: &&String| label.len() as i32 * 7 + 6 < corners[1].0 - corners[0].0;
+        let fits = |label: &&String| label.len() as i32 * 7 < corners[1].0 - corners[0].0;
         if let Some(label) = labels.iter().find(fits) {
             page.draw_text(
                 label,

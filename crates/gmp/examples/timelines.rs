@@ -42,11 +42,11 @@ fn handoff() -> Vec<gmp::JoinHandle<()>> {
 fn preemption() -> Vec<gmp::JoinHandle<()>> {
     let ticker = go("tick", || {
         for _ in 0..3 {
-            gmp::sleep(6 * MILLISECOND);
-            compute(2);
+            gmp::sleep(3 * MILLISECOND);
+            compute(3);
         }
     });
-    vec![ticker, go("hog", || compute(32))]
+    vec![ticker, go("hog", || compute(24))]
 }
 
 fn main() -> Result<(), Box<dyn Error>> {

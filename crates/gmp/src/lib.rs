@@ -54,6 +54,8 @@ mod manual {
     mod from_go {}
     #[doc = include_str!("../../../docs/allocators.md")]
     mod allocators {}
+    #[doc = include_str!("../../../docs/debugging.md")]
+    mod debugging {}
     #[doc = include_str!("../../../docs/network.md")]
     mod network {}
 }
