@@ -8,6 +8,7 @@ mod examples;
 mod loom;
 mod old_kernel;
 mod package;
+mod stress;
 mod test;
 mod workspace;
 
@@ -28,6 +29,8 @@ enum Task {
     Bench(bench::Args),
     /// Draw the timelines in docs/scheduler.md from new traces
     Diagrams,
+    /// Run random programs that mix everything
+    Stress(stress::Args),
     /// Run every example of every crate
     Examples,
     /// Check that the packages work outside the checkout
@@ -56,6 +59,7 @@ fn run(task: Task) -> anyhow::Result<()> {
         Task::Loom(args) => loom::run(&sh, &args),
         Task::Bench(args) => bench::run(&sh, &args),
         Task::Diagrams => diagrams::run(&sh),
+        Task::Stress(args) => stress::run(&sh, &args),
         Task::Examples => examples::run(&sh),
         Task::Package(args) => package::run(&sh, &args),
         Task::Compat(args) => compat::run(&sh, &args),

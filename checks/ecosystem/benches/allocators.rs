@@ -11,8 +11,9 @@ const PROGRAMS: [(&str, &str); 6] = [
     ("jemalloc, adapted", env!("CARGO_BIN_EXE_adapted-jemalloc")),
 ];
 
-fn probe(args: &[&str]) -> [String; 6] {
-    PROGRAMS.map(|(_, program)| {
+fn probe<const N: usize>(args: impl Fn(&str) -> [&'static str; N]) -> [String; 6] {
+    PROGRAMS.map(|(name, program)| {
+        let args = args(name);
         let output = Command::new(program).args(args).output().unwrap();
         assert!(output.status.success(), "{program} {args:?}: {output:?}");
         String::from_utf8(output.stdout).unwrap().trim().to_owned()
@@ -32,11 +33,15 @@ fn heading(unit: &str) {
 fn main() {
     heading("bytes per goroutine");
     for kind in ["quiet", "allocating"] {
-        let cells = probe(&["memory", kind, "10000"]);
+        let cells = probe(|name| match (name, kind) {
+            // As many as the others would take gigabytes.
+            ("mimalloc", "allocating") => ["memory", kind, "1000"],
+            _ => ["memory", kind, "10000"],
+        });
         row(kind, cells.each_ref().map(String::as_str));
     }
     heading("ns to allocate and free");
-    let outputs = probe(&["speed"]);
+    let outputs = probe(|_| ["speed"]);
     let mut columns = outputs.each_ref().map(|output| {
         let lines = output.lines();
         lines.map(|line| line.split_once('\t').unwrap())

@@ -42,7 +42,7 @@ fn both_are_correct_with_the_adapter_and_without() {
 /// On the portable backend a goroutine is a thread, and the adapter saves nothing.
 #[track_caller]
 fn assert_adapted_cost([plain, adapted]: [&str; 2], most_added: usize) {
-    let (many, few) = (scaled(10_000, 100), scaled(1000, 100));
+    let (many, few) = (scaled(10_000, 100), 100);
     let least = bytes_per_goroutine(SYSTEM, many);
     let (plain, adapted) = (
         bytes_per_goroutine(plain, few),

@@ -9,10 +9,18 @@ const EVEN: usize = 8;
 const EVEN_END: usize = EVEN * ALIGN;
 /// Beside the cost of filling a block larger than this, a change of thread pointer is lost.
 const LARGEST: usize = 256 << 10;
-pub(super) const COUNT: usize = index_of(LARGEST) + 1;
+const PLAIN: usize = index_of(LARGEST) + 1;
 
-/// What a worker keeps of one class: so many bytes, but at least one block and at most so many.
-const KEPT_BYTES: usize = 32 << 10;
+/// Each of the alignments 32, 64 and 128, which vectors and cache-line padding ask for, has classes of
+/// its own up to this size. They follow the plain ones.
+const LARGEST_ALIGNED: usize = 2 << 10;
+const MOST_ALIGNED: usize = 128;
+const PER_ALIGNMENT: usize = index_of(LARGEST_ALIGNED) + 1;
+pub(super) const COUNT: usize = PLAIN + (MOST_ALIGNED / ALIGN).ilog2() as usize * PER_ALIGNMENT;
+
+/// What a worker keeps of a plain class and of an aligned one: so many bytes, but at least one block
+/// and at most so many.
+const KEPT_BYTES: [usize; 2] = [32 << 10, 8 << 10];
 const MOST_KEPT: usize = 256;
 
 /// Blocks that are interchangeable.
@@ -29,21 +37,41 @@ const fn index_of(size: usize) -> usize {
     EVEN + 4 * (power - EVEN_END.ilog2()) as usize + (last >> (power - 2) & 3)
 }
 
-const SIZES: [u32; COUNT] = {
-    let (mut sizes, mut size) = ([0; COUNT], ALIGN);
-    while size <= LARGEST {
-        sizes[index_of(size)] = size as u32;
-        size += ALIGN;
+/// The index of the first class with this alignment.
+#[inline(always)]
+const fn first_with(align: usize) -> usize {
+    match align.ilog2().checked_sub(ALIGN.ilog2() + 1) {
+        Some(family) => PLAIN + family as usize * PER_ALIGNMENT,
+        None => 0,
     }
-    sizes
+}
+
+static LAYOUTS: [Layout; COUNT] = {
+    let (mut layouts, mut align) = ([Layout::new::<()>(); COUNT], ALIGN);
+    while align <= MOST_ALIGNED {
+        let mut size = ALIGN;
+        while size <= [LARGEST, LARGEST_ALIGNED][(align > ALIGN) as usize] {
+            let Ok(layout) = Layout::from_size_align(size, align) else {
+                unreachable!()
+            };
+            layouts[first_with(align) + index_of(size)] = layout;
+            size += ALIGN;
+        }
+        align *= 2;
+    }
+    layouts
 };
 
 impl Class {
-    /// `None` for a block that is empty, large or over-aligned.
+    /// `None` for a block that is empty, large or very aligned.
     #[inline(always)]
     pub(super) fn of(layout: Layout) -> Option<Self> {
-        let fits = (1..=LARGEST).contains(&layout.size()) && layout.align() <= ALIGN;
-        fits.then(|| Self(index_of(layout.size())))
+        let (size, align) = (layout.size(), layout.align());
+        if align <= ALIGN {
+            return (1..=LARGEST).contains(&size).then(|| Self(index_of(size)));
+        }
+        let fits = (1..=LARGEST_ALIGNED).contains(&size) && align <= MOST_ALIGNED;
+        fits.then(|| Self(first_with(align) + index_of(size)))
     }
 
     pub(super) fn all() -> impl Iterator<Item = Self> {
@@ -57,13 +85,13 @@ impl Class {
 
     #[inline(always)]
     pub(super) fn layout(self) -> Layout {
-        // SAFETY: the alignment is a power of two, and the size is small.
-        unsafe { Layout::from_size_align_unchecked(SIZES[self.0] as usize, ALIGN) }
+        LAYOUTS[self.0]
     }
 
     /// The most blocks that a worker keeps.
     pub(super) fn capacity(self) -> u16 {
-        (KEPT_BYTES / self.layout().size()).clamp(1, MOST_KEPT) as u16
+        let bytes = KEPT_BYTES[usize::from(self.0 >= PLAIN)];
+        (bytes / self.layout().size()).clamp(1, MOST_KEPT) as u16
     }
 }
 
@@ -81,17 +109,20 @@ mod tests {
 
     #[test]
     fn every_size_gets_the_smallest_class_that_holds_it() {
-        for size in 1..=LARGEST {
-            let class = Class::of(Layout::from_size_align(size, 1).unwrap()).unwrap();
-            let smallest = Class::all().find(|class| class.layout().size() >= size);
-            assert_eq!(Some(class), smallest);
-            assert!(class.layout().size() < size + ALIGN.max(size / 4));
+        for align in (0..9).map(|bits| 1 << bits) {
+            for size in (1..5000).chain((5000..LARGEST + 100).filter(|size| size % 1024 < 2)) {
+                let holds =
+                    |layout: Layout| layout.size() >= size && layout.align() == align.max(ALIGN);
+                let class = Class::of(Layout::from_size_align(size, align).unwrap());
+                assert_eq!(class, Class::all().find(|class| holds(class.layout())));
+                assert!(class.is_none_or(|it| it.layout().size() < size + ALIGN.max(size / 4)));
+            }
         }
     }
 
     #[test]
-    fn a_worker_keeps_under_two_and_a_half_mebibytes() {
+    fn a_worker_keeps_under_three_mebibytes() {
         let kept = |class: Class| class.layout().size() * usize::from(class.capacity());
-        assert!(Class::all().map(kept).sum::<usize>() < 5 << 19);
+        assert!(Class::all().map(kept).sum::<usize>() < 3 << 20);
     }
 }

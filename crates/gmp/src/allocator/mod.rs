@@ -19,7 +19,7 @@ const MOST_TOUCHED: usize = 16 << 10;
 ///
 /// To an allocator every goroutine is a thread, so mimalloc or jemalloc would keep tens or hundreds
 /// of kilobytes for each. Through this adapter they see only the workers. Each worker also keeps
-/// under 2.5 MiB of free blocks until it exits, so most calls never reach the inner allocator.
+/// under 3 MiB of free blocks until it exits, so most calls never reach the inner allocator.
 ///
 /// ```
 /// use std::alloc::System; // or mimalloc::MiMalloc, or tikv_jemallocator::Jemalloc
