@@ -151,7 +151,7 @@ impl Actor {
             880..900 => assert!(gmp::stats().goroutines > 0),
             900..903 => {
                 let (dump, me) = (gmp::dump(), gmp::current().id());
-                let mine = dump.goroutines.iter().filter(|it| it.id == me).count();
+                let mine = dump.goroutines().iter().filter(|it| it.id() == me).count();
                 assert!(mine == 1 && !dump.to_string().is_empty(), "{me}: {dump}");
             }
             903..910 => drop(gmp::go(self.cast(|_| mem::forget(gmp::lock_os_thread())))),

@@ -22,7 +22,7 @@ impl<H: Host> Sched<H> {
         };
         // A task whose slice ran out just before it blocked counts as blocked.
         let overran = machine.is_requested(attention::PAUSE)
-            && machine.blocking_at.load(Ordering::Relaxed) != machine.progress.get()
+            && machine.blocking_at.load(Ordering::Relaxed) != machine.progress()
             && !machine.os_thread().is_blocked();
         // Asked before as well as after, so that a call which ends now cannot miss it.
         machine.request(attention::CHECK);

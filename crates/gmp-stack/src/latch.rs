@@ -30,15 +30,24 @@ pub struct Latch {
 impl Latch {
     /// A latch for `stack`, which nobody holds.
     pub fn new(stack: &Stack) -> Self {
-        let place = if stack.is_guarded() { PERMANENT } else { UNARMED };
-        Self { held: AtomicBool::new(false), place: AtomicU32::new(place) }
+        let place = if stack.is_guarded() {
+            PERMANENT
+        } else {
+            UNARMED
+        };
+        Self {
+            held: AtomicBool::new(false),
+            place: AtomicU32::new(place),
+        }
     }
 
     /// Takes the latch if it is free. Another stack's [`arm`](Self::arm) may hold it for a moment.
     #[inline]
     pub fn try_acquire(&self) -> bool {
         // Acquire pairs with `release`: the last holder's use of the stack comes before ours.
-        self.held.compare_exchange(false, true, Acquire, Relaxed).is_ok()
+        self.held
+            .compare_exchange(false, true, Acquire, Relaxed)
+            .is_ok()
     }
 
     /// Lets go of the latch. It takes a pointer, because the next holder may free the latch at once.
@@ -83,7 +92,10 @@ impl Latch {
             armed.budget = armed.budget.min(armed.entries.len().max(1));
         }
         self.place.store(armed.entries.len() as u32, Relaxed);
-        armed.entries.push(Entry { latch: self.into(), guard: stack.guard() });
+        armed.entries.push(Entry {
+            latch: self.into(),
+            guard: stack.guard(),
+        });
         Ok(())
     }
 
@@ -118,7 +130,11 @@ struct Armed {
 
 impl Armed {
     fn lock() -> MutexGuard<'static, Self> {
-        static ARMED: Mutex<Armed> = Mutex::new(Armed { entries: Vec::new(), budget: 0, hand: 0 });
+        static ARMED: Mutex<Armed> = Mutex::new(Armed {
+            entries: Vec::new(),
+            budget: 0,
+            hand: 0,
+        });
         let mut armed = ARMED.lock().unwrap_or_else(PoisonError::into_inner);
         if armed.budget == 0 {
             // At two mappings a guard, this leaves half of them to the rest of the process.

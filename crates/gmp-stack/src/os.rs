@@ -32,15 +32,27 @@ fn start_of(range: &Range<usize>) -> *mut c_void {
 }
 
 fn check(status: c_int) -> io::Result<()> {
-    if status == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
+    if status == 0 {
+        Ok(())
+    } else {
+        Err(io::Error::last_os_error())
+    }
 }
 
 /// Reserves address space, which takes memory only where it is touched.
 pub(crate) fn map(len: usize) -> io::Result<NonNull<u8>> {
     let flags = libc::MAP_PRIVATE | libc::MAP_ANON | libc::MAP_NORESERVE;
     // SAFETY: a new mapping, wherever there is room.
-    let start =
-        unsafe { libc::mmap(ptr::null_mut(), len, libc::PROT_READ | libc::PROT_WRITE, flags, -1, 0) };
+    let start = unsafe {
+        libc::mmap(
+            ptr::null_mut(),
+            len,
+            libc::PROT_READ | libc::PROT_WRITE,
+            flags,
+            -1,
+            0,
+        )
+    };
     if start == libc::MAP_FAILED {
         return Err(io::Error::last_os_error());
     }
@@ -60,14 +72,25 @@ pub(crate) unsafe fn unmap(range: Range<usize>) {
 /// The range is a stack's guard.
 pub(crate) unsafe fn protect(guard: Range<usize>) -> io::Result<()> {
     // SAFETY: by the contract.
-    check(unsafe { libc::mprotect(start_of(&guard), guard.len(), libc::PROT_NONE) }).map_err(|error| {
-        io::Error::new(error.kind(), format!("cannot guard a stack (see vm.max_map_count): {error}"))
-    })
+    check(unsafe { libc::mprotect(start_of(&guard), guard.len(), libc::PROT_NONE) }).map_err(
+        |error| {
+            io::Error::new(
+                error.kind(),
+                format!("cannot guard a stack (see vm.max_map_count): {error}"),
+            )
+        },
+    )
 }
 
 /// # Safety
 /// The range is the guard of a stack on which nothing runs.
 pub(crate) unsafe fn unprotect(guard: Range<usize>) {
     // SAFETY: by the contract. A failure leaves a guard where none is needed.
-    unsafe { libc::mprotect(start_of(&guard), guard.len(), libc::PROT_READ | libc::PROT_WRITE) };
+    unsafe {
+        libc::mprotect(
+            start_of(&guard),
+            guard.len(),
+            libc::PROT_READ | libc::PROT_WRITE,
+        )
+    };
 }

@@ -56,7 +56,12 @@ impl Mapping {
                     // to before it was first split.
                     // SAFETY: the last byte of the first stack, which nobody has yet.
                     unsafe { start.add(GUARD_SIZE + size - 1).write_volatile(0) };
-                    return Ok(Self { start, len, slots, free: (0..slots as u16).rev().collect() });
+                    return Ok(Self {
+                        start,
+                        len,
+                        slots,
+                        free: (0..slots as u16).rev().collect(),
+                    });
                 }
                 Err(_) if slots > 1 => slots /= 2,
                 Err(error) => {
@@ -95,20 +100,34 @@ impl Class {
         }
         // Always filling from one end lets the mappings at the other end empty.
         let start = *self.open.last().expect("one is open");
-        let mapping = self.mappings.get_mut(&start).expect("an open mapping exists");
+        let mapping = self
+            .mappings
+            .get_mut(&start)
+            .expect("an open mapping exists");
         let slot = mapping.free.pop().expect("an open mapping has a free slot");
         if mapping.free.is_empty() {
             self.open.remove(&start);
         }
         // SAFETY: the slot lies in the mapping, and was free.
-        Ok(unsafe { Stack::from_raw_parts(mapping.start.add(usize::from(slot) * stride + GUARD_SIZE), size) })
+        Ok(unsafe {
+            Stack::from_raw_parts(
+                mapping.start.add(usize::from(slot) * stride + GUARD_SIZE),
+                size,
+            )
+        })
     }
 
     /// Frees a slot. Returns its mapping if that is no longer needed: one spare is kept.
     fn put(&mut self, stack: &Stack) -> Option<Mapping> {
         let address = stack.guard().start;
-        let (&start, mapping) = self.mappings.range_mut(..=address).next_back().expect("the stack is this pool's");
-        mapping.free.push(((address - start) / (GUARD_SIZE + stack.size())) as u16);
+        let (&start, mapping) = self
+            .mappings
+            .range_mut(..=address)
+            .next_back()
+            .expect("the stack is this pool's");
+        mapping
+            .free
+            .push(((address - start) / (GUARD_SIZE + stack.size())) as u16);
         self.open.insert(start);
         if !mapping.is_unused() || self.open.len() == 1 {
             return None;
@@ -122,7 +141,9 @@ impl Class {
 impl Pool {
     /// An empty pool.
     pub const fn new() -> Self {
-        Self { classes: Mutex::new(BTreeMap::new()) }
+        Self {
+            classes: Mutex::new(BTreeMap::new()),
+        }
     }
 
     /// The pool that the whole process shares.
@@ -171,12 +192,18 @@ unsafe impl StackSource for Pool {
         let mut ranges: Vec<_> = stacks.iter().map(Stack::guard).collect();
         // SAFETY: they are the guards of stacks that nobody else has.
         if unsafe { os::install_markers(&ranges) } {
-            stacks.iter_mut().for_each(|stack| stack.guard = Guard::Markers);
+            stacks
+                .iter_mut()
+                .for_each(|stack| stack.guard = Guard::Markers);
         }
         if request.prefault > 0 {
             let len = request.prefault.min(size).next_multiple_of(os::page_size());
             ranges.clear();
-            ranges.extend(stacks.iter().map(|stack| stack.range().end - len..stack.range().end));
+            ranges.extend(
+                stacks
+                    .iter()
+                    .map(|stack| stack.range().end - len..stack.range().end),
+            );
             os::populate(&ranges);
         }
         Ok(())
@@ -196,7 +223,12 @@ unsafe impl StackSource for Pool {
         let mut classes = self.classes();
         let unused: Vec<_> = stacks
             .iter()
-            .filter_map(|stack| classes.get_mut(&stack.size()).expect("the stack is this pool's").put(stack))
+            .filter_map(|stack| {
+                classes
+                    .get_mut(&stack.size())
+                    .expect("the stack is this pool's")
+                    .put(stack)
+            })
             .collect();
         // Unmapping is slow, so the lock goes first.
         drop(classes);

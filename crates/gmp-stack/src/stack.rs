@@ -104,7 +104,11 @@ impl Stack {
     /// `bottom` and `size` are multiples of the page size. The memory from [`GUARD_SIZE`] below
     /// `bottom` to `size` above it is private, anonymous, writable and used for nothing else.
     pub unsafe fn from_raw_parts(bottom: NonNull<u8>, size: usize) -> Self {
-        Self { bottom, size, guard: Guard::OnDemand }
+        Self {
+            bottom,
+            size,
+            guard: Guard::OnDemand,
+        }
     }
 
     /// The lowest usable address.

@@ -95,7 +95,11 @@ pub(super) fn stalls(actor: &mut Actor, other: &Runtime) {
     }
     let (flag, lock) = (AtomicBool::new(false), Mutex::new(0));
     let (spinners, lockers) = (actor.rng.usize(..3), actor.rng.usize(..8));
-    let spin = |_: &mut Actor| while !flag.load(Relaxed) {};
+    let spin = |_: &mut Actor| {
+        while !flag.load(Relaxed) {
+            std::hint::spin_loop()
+        }
+    };
     let hold = |actor: &mut Actor| {
         let mut count = lock.lock().unwrap();
         gmp::sleep(actor.moment());

@@ -36,11 +36,24 @@ unsafe fn advise_all(ranges: &[Range<usize>], advice: c_int) -> io::Result<()> {
     static BATCHES: AtomicBool = AtomicBool::new(true);
     for batch in ranges.chunks(IOV_MAX) {
         if batch.len() > 1 && BATCHES.load(Relaxed) {
-            let iov: Vec<_> =
-                batch.iter().map(|range| libc::iovec { iov_base: start_of(range), iov_len: range.len() }).collect();
+            let iov: Vec<_> = batch
+                .iter()
+                .map(|range| libc::iovec {
+                    iov_base: start_of(range),
+                    iov_len: range.len(),
+                })
+                .collect();
             // SAFETY: `iov` is valid for its length, and the caller vouches for the advice.
-            let done =
-                unsafe { libc::syscall(libc::SYS_process_madvise, PIDFD_SELF, iov.as_ptr(), iov.len(), advice, 0) };
+            let done = unsafe {
+                libc::syscall(
+                    libc::SYS_process_madvise,
+                    PIDFD_SELF,
+                    iov.as_ptr(),
+                    iov.len(),
+                    advice,
+                    0,
+                )
+            };
             if usize::try_from(done) == Ok(batch.iter().map(Range::len).sum()) {
                 continue;
             }
@@ -48,8 +61,10 @@ unsafe fn advise_all(ranges: &[Range<usize>], advice: c_int) -> io::Result<()> {
                 BATCHES.store(false, Relaxed);
             }
         }
-        // SAFETY: by the contract.
-        batch.iter().try_for_each(|range| unsafe { advise(range.clone(), advice) })?;
+        for range in batch {
+            // SAFETY: by the contract.
+            unsafe { advise(range.clone(), advice)? };
+        }
     }
     Ok(())
 }
@@ -61,7 +76,9 @@ pub fn has_guard_markers() -> bool {
     static KNOWN: AtomicU8 = AtomicU8::new(UNKNOWN);
     match KNOWN.load(Relaxed) {
         // A probe that lacked memory or descriptors proves nothing, and is tried again next time.
-        UNKNOWN => probe_markers().inspect(|&works| KNOWN.store(works.into(), Relaxed)).unwrap_or(false),
+        UNKNOWN => probe_markers()
+            .inspect(|&works| KNOWN.store(works.into(), Relaxed))
+            .unwrap_or(false),
         known => known != 0,
     }
 }
@@ -113,5 +130,9 @@ pub(super) fn forbid_huge_pages(range: Range<usize>) {
 
 /// How many mappings a process may have, if that can be told.
 pub(crate) fn max_mappings() -> Option<usize> {
-    fs::read_to_string("/proc/sys/vm/max_map_count").ok()?.trim().parse().ok()
+    fs::read_to_string("/proc/sys/vm/max_map_count")
+        .ok()?
+        .trim()
+        .parse()
+        .ok()
 }

@@ -10,7 +10,7 @@ use std::{env, ptr};
 /// The outermost frames of a deeper stack are left out.
 const DEEPEST: usize = 128;
 /// The crates whose frames lie between the user's and the switch, or below the user's.
-const RUNTIME_CRATES: [&str; 10] = [
+const RUNTIME_CRATES: [&str; 9] = [
     "gmp",
     "gmp_context",
     "gmp_netpoll",
@@ -19,7 +19,6 @@ const RUNTIME_CRATES: [&str; 10] = [
     "gmp_stack",
     "gmp_sync",
     "backtrace",
-    "corosensei",
     "lock_api",
 ];
 
