@@ -20,7 +20,7 @@ pub(super) const COUNT: usize = PLAIN + (MOST_ALIGNED / ALIGN).ilog2() as usize 
 
 /// What a worker keeps of a plain class and of an aligned one: so many bytes, but at least one block
 /// and at most so many.
-const KEPT_BYTES: [usize; 2] = [32 << 10, 8 << 10];
+const KEPT_BYTES: [usize; 2] = [32 << 10, 4 << 10];
 const MOST_KEPT: usize = 256;
 
 /// Blocks that are interchangeable.
