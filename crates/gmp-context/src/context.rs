@@ -6,6 +6,8 @@ use std::marker::PhantomData;
 use std::mem::ManuallyDrop;
 use std::ptr::NonNull;
 use std::sync::atomic::Ordering::Relaxed;
+use std::thread;
+use std::time::Duration;
 
 use crate::backend::{Backend, Visit, dispatch};
 use crate::header::{Header, Life, Raw};
@@ -140,11 +142,14 @@ impl<B> Context<B> {
     /// # Safety
     /// The context has not been retired.
     pub unsafe fn claim(self) -> Claimed<B> {
+        let mut yields = 0..100;
         loop {
             // SAFETY: by the contract.
             match unsafe { self.try_claim() } {
                 Some(claimed) => return claimed,
-                None => std::thread::yield_now(),
+                None if yields.next().is_some() => thread::yield_now(),
+                // The holder may have been paused, by a monitor that rescues only threads that sleep.
+                None => thread::sleep(Duration::from_micros(50)),
             }
         }
     }

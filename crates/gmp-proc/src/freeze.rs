@@ -31,17 +31,17 @@ impl<H: Host> Sched<H> {
     }
 
     /// Stops for good. `f` runs first, with the scheduler frozen and already marked as stopped.
-    /// Then queued tasks are dropped, and sleeping Ms are joined. An M that is inside a task exits
-    /// when it next looks for work, and is not waited for.
-    pub fn stop(&self, f: impl FnOnce(&Frozen<'_, H>)) {
-        let (tasks, asleep) = self.freeze(|frozen| {
+    /// After the freeze its result is dropped, then the queued tasks, and sleeping Ms are joined.
+    /// An M that is inside a task exits when it next looks for work, and is not waited for.
+    pub fn stop<R>(&self, f: impl FnOnce(&Frozen<'_, H>) -> R) {
+        let (result, tasks, asleep) = self.freeze(|frozen| {
             // Release pairs with `is_stopped`.
             self.stopped.store(true, Ordering::Release);
             self.resize(0);
-            f(frozen);
+            let result = f(frozen);
             let mut asleep = self.machines();
             asleep.retain(|machine| !machine.is_in_task());
-            (self.take_tasks(), asleep)
+            (result, self.take_tasks(), asleep)
         });
         self.rouse_monitor();
         self.host().interrupt();
@@ -49,7 +49,7 @@ impl<H: Host> Sched<H> {
             machine.release();
             machine.nudge();
         }
-        drop(tasks);
+        drop((result, tasks));
         for machine in asleep {
             let handle = machine
                 .handle

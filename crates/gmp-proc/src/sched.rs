@@ -90,6 +90,10 @@ impl<H: Host> Lists<H> {
     pub(crate) fn threads(&self) -> usize {
         self.machines.len() - self.vacant.len()
     }
+
+    pub(crate) fn has_idle_thread(&self) -> bool {
+        !self.sleepers.is_empty() || matches!(self.watcher, Some((_, false)))
+    }
 }
 
 /// Read on every push, and changed only when an M runs out of work or finds some.

@@ -105,8 +105,7 @@ impl<H: Host> Sched<H> {
         let mut lists = self.lists();
         self.put_idle(&mut lists, lease);
         // An M that went to sleep meanwhile saw neither the P nor its work.
-        let has_idle_thread =
-            !lists.sleepers.is_empty() || matches!(lists.watcher, Some((_, false)));
+        let has_idle_thread = lists.has_idle_thread();
         drop(lists);
         if has_idle_thread {
             self.wake_for_global_work();

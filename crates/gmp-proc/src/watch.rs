@@ -34,7 +34,6 @@ impl<H: Host> Sched<H> {
         drop(self.lists());
         while !self.is_stopped() {
             self.heartbeat.fetch_add(1, Ordering::Relaxed);
-            self.lists().refused = false;
             self.collect_paused();
             let next = monitor.tick(&watched);
             self.wake_if_global_work();
@@ -55,6 +54,16 @@ impl<H: Host> Sched<H> {
         Watching {
             sched: self,
             start: Instant::now(),
+        }
+    }
+
+    /// The idle Ps, or none if no thread can be had for one. The OS may then be asked again.
+    fn usable_idle_procs(&self) -> usize {
+        let mut lists = self.lists();
+        let may_start = !std::mem::take(&mut lists.refused) && lists.threads() < self.max_threads;
+        match may_start || lists.has_idle_thread() {
+            true => lists.idle.len(),
+            false => 0,
         }
     }
 
@@ -105,7 +114,7 @@ impl<H: Host> Watched for Watching<'_, H> {
         let sched = self.sched;
         Backlog {
             next_timer: H::serve(sched),
-            idle_procs: sched.idleness.procs.load(Ordering::Relaxed),
+            idle_procs: sched.usable_idle_procs(),
             global: sched.global.len(),
             urgent: sched.urgent.len(),
             preempted: sched.preempted.len(),

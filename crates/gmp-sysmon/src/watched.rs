@@ -31,7 +31,7 @@ pub trait Watched {
 /// Work that belongs to no P.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Backlog {
-    /// Ps with no thread.
+    /// Ps that have no thread, but could get one.
     pub idle_procs: usize,
     /// Tasks in the global queue.
     pub global: usize,

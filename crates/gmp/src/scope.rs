@@ -47,7 +47,7 @@ pub fn scope<'env, T>(f: impl for<'s> FnOnce(&'s Scope<'s, 'env>) -> T) -> T {
     unsafe {
         scope.state.owner.get().write(Some(Parker::waker()));
         if ScopeState::leave((&scope.state).into()).is_none() {
-            Parker::park(Reason::Scope);
+            crate::sched::or_abort(|| Parker::park(Reason::Scope));
         }
     }
     let value = result.unwrap_or_else(|panic| resume_unwind(panic));

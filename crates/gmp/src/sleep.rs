@@ -1,6 +1,6 @@
 //! Sleeping, and starting a goroutine later.
 
-use crate::sched::{Alarm, Current, Fresh, Parker, Sched, TimerKey};
+use crate::sched::{Alarm, Current, Fresh, Parker, Sched, TimerKey, discard_late_work};
 use crate::{lock, runtime};
 use gmp_park::{Claim, Park, Reason};
 use gmp_timer::{Clock, Monotonic};
@@ -51,8 +51,10 @@ pub fn after_func(delay: Duration, f: impl FnOnce() + Send + 'static) -> AfterFu
         )
     };
     fresh.g().detach();
+    let key = set(sched, delay, Alarm::Spawn(fresh));
+    discard_late_work(sched);
     AfterFunc {
-        key: Mutex::new(set(sched, delay, Alarm::Spawn(fresh))),
+        key: Mutex::new(key),
         sched: Arc::downgrade(&sched.to_arc()),
     }
 }
@@ -88,9 +90,12 @@ impl AfterFunc {
             return false;
         };
         let mut key = lock(&self.key);
-        key.cancel(&sched)
-            .map(|alarm| *key = set(&sched, delay, alarm))
-            .is_some()
+        let moved = key
+            .cancel(&sched)
+            .map(|alarm| *key = set(&sched, delay, alarm));
+        drop(key);
+        discard_late_work(&sched);
+        moved.is_some()
     }
 }
 

@@ -2,7 +2,7 @@
 
 use crate::identity::Identity;
 use crate::inspect::hooks;
-use crate::sched::{Current, Fresh, Sched, Site, next_id};
+use crate::sched::{Current, Fresh, Sched, Site, discard_late_work, next_id};
 use crate::scope::ScopeState;
 use crate::{JoinHandle, runtime};
 use std::io;
@@ -140,7 +140,5 @@ fn launch(sched: &Sched, current: Option<Current>, fresh: Fresh) {
     }
     sched.host().count_spawned_outside();
     sched.submit(hooks::ready_outside(sched, fresh.into()));
-    if sched.is_stopped() {
-        sched.discard_tasks();
-    }
+    discard_late_work(sched);
 }

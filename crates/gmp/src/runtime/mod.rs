@@ -78,8 +78,8 @@ impl Runtime {
             ..Options::at(Location::caller())
         };
         // SAFETY: a join returns early only if the runtime is dropped, and we have borrowed it.
-        let handle = unsafe { spawn::spawn(&self.sched, options, main) };
-        handle.join().unwrap_or_else(|panic| resume_unwind(panic))
+        let run = || unsafe { spawn::spawn(&self.sched, options, main) }.join();
+        sched::or_abort(run).unwrap_or_else(|panic| resume_unwind(panic))
     }
 
     /// Starts a goroutine on this runtime.
@@ -107,6 +107,8 @@ impl Drop for Runtime {
             .take()
             .into_iter()
             .for_each(|monitor| drop(monitor.join()));
+        // The monitor's last tick may have fired a timer.
+        sched::discard_late_work(&self.sched);
     }
 }
 

@@ -13,8 +13,8 @@ pub(crate) fn stop(sched: &Sched) {
 }
 
 fn dismantle(sched: &Sched) {
-    let mut joiners = Vec::new();
     sched.stop(|frozen| {
+        let mut joiners = Vec::new();
         // One closure's destructor may join a goroutine whose closure is yet to be dropped.
         frozen.for_each_queued(|task| joiners.extend(task.fresh().and_then(|g| g.abandon())));
         pool::for_each(|context| {
@@ -27,9 +27,18 @@ fn dismantle(sched: &Sched) {
                 joiners.extend(g.abandon());
             }
         });
+        // They wake before any closure is dropped, since its destructor may wait for one of them.
+        Vec::from_iter(joiners.into_iter().map(Joiner::wake_on_drop))
     });
-    joiners.into_iter().for_each(Joiner::wake);
-    sched.proc_data().for_each(|timers| drop(timers.drain()));
+    discard_late_work(sched);
     sched.host().events.close();
     sched.host().depot.clear();
+}
+
+/// If the scheduler has stopped, drops the closures that have reached its queues or timers since.
+pub(crate) fn discard_late_work(sched: &Sched) {
+    if sched.is_stopped() {
+        sched.proc_data().for_each(|timers| drop(timers.drain()));
+        sched.discard_tasks();
+    }
 }

@@ -146,6 +146,16 @@ impl Joiner {
         }))
     }
 
+    pub(super) fn wake_on_drop(self) -> impl Send {
+        struct WakeOnDrop(Option<Joiner>);
+        impl Drop for WakeOnDrop {
+            fn drop(&mut self) {
+                self.0.take().into_iter().for_each(Joiner::wake);
+            }
+        }
+        WakeOnDrop(Some(self))
+    }
+
     pub(super) fn wake(self) {
         match self {
             // SAFETY: a joiner is taken from its record once, and parks until then.

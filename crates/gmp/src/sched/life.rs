@@ -121,14 +121,8 @@ fn wake(entry: &mut Entry<'_>, joiner: Joiner) {
 /// A future's waker is the user's code, so it gets a goroutine to run in.
 #[cold]
 fn wake_task(entry: &mut Entry<'_>, joiner: Joiner) {
-    /// It wakes even if the runtime is dropped before the goroutine starts.
-    struct WakeOnDrop(Option<Joiner>);
-    impl Drop for WakeOnDrop {
-        fn drop(&mut self) {
-            self.0.take().into_iter().for_each(Joiner::wake);
-        }
-    }
-    let (worker, wake) = (entry.worker(), WakeOnDrop(Some(joiner)));
+    // It wakes even if the runtime is dropped before the goroutine starts.
+    let (worker, wake) = (entry.worker(), joiner.wake_on_drop());
     let site = std::panic::Location::caller();
     // SAFETY: the closure borrows nothing.
     let fresh = unsafe { Fresh::new(Some(worker), move || drop(wake), site, None, None) };

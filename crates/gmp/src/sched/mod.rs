@@ -21,7 +21,7 @@ mod runnable;
 mod slot;
 mod switch;
 
-pub(crate) use abandon::stop;
+pub(crate) use abandon::{discard_late_work, stop};
 pub(crate) use current::Current;
 pub(crate) use events::{Alarm, TimerKey};
 pub(crate) use g::{Fresh, G, Joiner, Progress, Site, contain, next_id};
@@ -38,3 +38,10 @@ pub(crate) type Entry<'w> = gmp_proc::Entry<'w, Goroutines>;
 pub(crate) type Frozen<'a> = gmp_proc::Frozen<'a, Goroutines>;
 pub(crate) type Context = gmp_context::Context<Slot>;
 pub(crate) type Claimed = gmp_context::Claimed<Slot>;
+
+/// Runs a wait for goroutines that borrow from the caller, which even a fault in gmp must not unwind.
+#[inline]
+pub(crate) fn or_abort<R>(wait: impl FnOnce() -> R) -> R {
+    std::panic::catch_unwind(std::panic::AssertUnwindSafe(wait))
+        .unwrap_or_else(|_| std::process::abort())
+}

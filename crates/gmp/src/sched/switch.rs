@@ -212,11 +212,12 @@ fn prepare(entry: &mut Entry<'_>, work: Work) -> Option<Claimed> {
                         None => hint::spin_loop(),
                     }
                 }
-                // Its thread has been descheduled or paused on the way out.
-                thread::yield_now();
             }
             if passed != Some(true) {
                 worker.sched().submit(Work::Resume(context).into());
+                // Its thread has been descheduled, paused or frozen on the way out. A freeze in
+                // turn waits for this M to step outside.
+                entry.outside(|_| thread::yield_now());
             }
         }
     }

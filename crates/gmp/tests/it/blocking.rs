@@ -78,6 +78,18 @@ fn at_the_thread_cap_work_waits_its_turn() {
 }
 
 #[test]
+fn at_the_thread_cap_a_slice_ends_although_a_p_is_idle() {
+    limited(|| {
+        let builder = gmp::Runtime::builder().procs(2).max_threads(1);
+        builder.build().unwrap().run(|| {
+            let (tx, rx) = gmp::chan::bounded(1);
+            gmp::go(move || tx.send(()));
+            while rx.try_recv().is_err() {}
+        });
+    });
+}
+
+#[test]
 fn at_the_thread_cap_preempted_goroutines_still_finish() {
     limited(|| {
         let runtime = gmp::Runtime::builder()

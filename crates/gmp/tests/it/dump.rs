@@ -1,6 +1,8 @@
 //! Dumps, the figures in `Stats`, and the variables that print them.
 
-use crate::support::{child, eventually, is_fast, listening, run_on, runtime, scaled};
+use crate::support::{
+    Flag, child, eventually, is_fast, limited, listening, millis, run_on, runtime, scaled,
+};
 use gmp::{Builder, Dump, GoroutineInfo, GoroutineState, WaitReason};
 use std::collections::BTreeSet;
 use std::hint::black_box;
@@ -252,6 +254,26 @@ fn dumps_under_load_list_each_goroutine_once_and_disturb_none() {
                 inside.and(outside).unwrap();
             });
         });
+    });
+}
+
+#[test]
+fn a_dump_ends_while_a_goroutine_is_woken_before_it_has_parked() {
+    use gmp_park::{Park, Reason};
+    limited(|| {
+        let (runtime, release) = (runtime(2), Flag::default());
+        let (own, (tx, rx)) = (release.clone(), std::sync::mpsc::channel());
+        let sleeper = runtime.go(move || {
+            tx.send(gmp::Parker::waker()).unwrap();
+            own.spin();
+            // SAFETY: the test wakes it once.
+            unsafe { gmp::Parker::park(Reason::Sleep) };
+        });
+        // SAFETY: as above.
+        unsafe { gmp::Parker::wake(rx.recv().unwrap()) };
+        (0..20).for_each(|_| drop((thread::sleep(millis(1)), runtime.dump())));
+        release.set();
+        sleeper.join().unwrap();
     });
 }
 

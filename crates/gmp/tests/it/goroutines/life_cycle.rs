@@ -2,7 +2,7 @@
 
 use super::fail;
 use crate::support::{
-    Count, Flag, OnDrop, eventually, failure, jam, limited, limited_on, runtime, scaled,
+    Count, Flag, OnDrop, eventually, failure, jam, limited, limited_on, millis, runtime, scaled,
     single_thread,
 };
 use std::hint::black_box;
@@ -189,4 +189,36 @@ mod linux {
         );
         assert!(ended.stderr.contains(cause), "{ended:#?}");
     }
+}
+
+#[test]
+fn a_dropped_runtime_releases_joiners_before_it_drops_closures() {
+    limited(|| {
+        let runtime = single_thread();
+        let release = jam(&runtime);
+        let queued = runtime.go(|| ());
+        let joiner = std::thread::spawn(move || queued.join().is_err());
+        let waits = OnDrop::new(move || assert!(joiner.join().unwrap()));
+        runtime.go(move || drop(waits));
+        std::thread::sleep(millis(20));
+        drop(runtime);
+        release.set();
+    });
+}
+
+#[test]
+fn a_closure_that_is_put_off_after_its_runtime_was_dropped_is_dropped() {
+    let (runtime, dropped) = (runtime(1), Count::default());
+    let (started, release, value) = (Flag::default(), Flag::default(), dropped.on_drop());
+    let flags = (started.clone(), release.clone());
+    runtime.go(move || {
+        flags.0.set();
+        flags.1.block();
+        gmp::time::after_func(millis(1), move || drop(value));
+        gmp::park();
+    });
+    eventually(|| started.is_set());
+    drop(runtime);
+    release.set();
+    eventually(|| dropped.get() == 1);
 }
