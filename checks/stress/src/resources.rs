@@ -126,6 +126,8 @@ impl Baseline {
 
     /// Waits for gmp to retire its pooled contexts.
     pub(crate) fn check_all(&self, backend: Backend, programs: u64, abandoned: usize) -> Usage {
+        // Printing a dump fills this bounded cache with the program's debug information.
+        backtrace::clear_symbol_cache();
         let runtimes = abandoned.min(programs as usize);
         let leaked = runtimes * LEAK_PER_RUNTIME + abandoned * LEAK_PER_GOROUTINE;
         let limit = Usage {
