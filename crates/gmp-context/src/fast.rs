@@ -192,23 +192,23 @@ extern "C" fn undertaker(tp: *mut c_void) -> *mut c_void {
 /// Runs the destructors of as many of the contexts as can get a thread, and says how many that was.
 unsafe fn run_destructors(contexts: &[Raw]) -> usize {
     let start = |&context: &Raw| {
-        let size = context
-            .cold()
+        let (cold, tp) = (context.cold(), tp(context).0.cast());
+        let size = cold
             .stack_size
-            .clamp(DESTRUCTOR_STACK, 4 * DESTRUCTOR_STACK)
-            + pthread::overhead();
-        // SAFETY: the context has finished, and is freed only after the join.
-        unsafe {
-            Pthread::spawn(
-                StackSpec {
-                    bottom: ptr::null_mut(),
-                    size,
-                },
-                undertaker,
-                tp(context).0.cast(),
-            )
-        }
-        .ok()
+            .clamp(DESTRUCTOR_STACK, 4 * DESTRUCTOR_STACK);
+        let roomy = StackSpec {
+            bottom: ptr::null_mut(),
+            size: size + pthread::overhead(),
+        };
+        // If address space has run out, this is the only way to get some back.
+        let own = StackSpec {
+            bottom: cold.stack.bottom().as_ptr().cast(),
+            size: cold.stack_size,
+        };
+        // SAFETY: the context has finished, so its frames are free and still guarded, and it is freed
+        // only after the join.
+        let spawn = |stack| unsafe { Pthread::spawn(stack, undertaker, tp) }.ok();
+        spawn(roomy).or_else(|| spawn(own))
     };
     let threads: Vec<_> = contexts.iter().take(UNDERTAKERS).map_while(start).collect();
     threads.into_iter().map(Pthread::join).count()

@@ -22,6 +22,15 @@ const RUNTIME_CRATES: [&str; 9] = [
     "lock_api",
 ];
 
+/// What only switches stacks or walks them.
+const MACHINERY: [&str; 5] = [
+    "gmp::sched::",
+    "gmp::inspect::",
+    "gmp_context::",
+    "gmp_stack::",
+    "backtrace::",
+];
+
 /// Takes backtraces, and symbolises each different one once.
 #[derive(Default)]
 pub(super) struct Stacks {
@@ -142,16 +151,17 @@ fn describe(addresses: &[usize]) -> String {
     let frames = of_interest(&frames, is_whole);
     let has_user = frames.iter().any(|frame| frame.origin == Origin::User);
     let is_noise = |frame: &Frame| {
-        let is_machinery = [
-            "gmp::sched::",
-            "gmp::inspect::",
-            "gmp_context::",
-            "gmp_stack::",
-            "backtrace::",
-        ]
-        .iter()
-        .any(|module| frame.name.contains(module));
-        !has_user && (is_machinery || frame.origin == Origin::Std || !frame.name.contains("::"))
+        let is_machinery = MACHINERY.iter().any(|module| frame.name.contains(module));
+        // An inlined function has no path in its name, and says little without one.
+        let is_bare = !frame
+            .name
+            .split('<')
+            .next()
+            .is_some_and(|path| path.is_empty() || path.contains("::"));
+        match has_user {
+            true => frame.origin == Origin::Std && is_bare && !ptr::eq(frame, &frames[0]),
+            false => is_machinery || frame.origin == Origin::Std || is_bare,
+        }
     };
     let mut text = String::new();
     for frame in frames.iter().filter(|frame| !is_noise(frame)) {

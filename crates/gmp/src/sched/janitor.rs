@@ -63,7 +63,8 @@ fn serve() {
 
         let review = pool::review();
         if review.has_surplus && reaper.as_ref().is_none_or(JoinHandle::is_finished) {
-            reaper = spawn("gmp-reaper", reap).ok();
+            // If no thread can be had, surplus contexts may be what holds the resources.
+            reaper = spawn("gmp-reaper", reap).inspect_err(|_| reap()).ok();
         }
         // A reaper may have just seen the end of its work, or not have started: look again.
         if trim_stacks() | review.has_spare | review.has_surplus {

@@ -94,8 +94,14 @@ fn retire(contexts: &[Context]) {
 
 /// Retires a context that must not be used again.
 pub(super) fn discard(context: Context) {
-    // Without a thread for it, the context is leaked.
-    drop(janitor::spawn("gmp-reaper", move || retire(&[context])));
+    if janitor::spawn("gmp-reaper", move || retire(&[context])).is_err() {
+        // Nobody asks for this size, so the context becomes surplus.
+        lock(&FREE)
+            .entry(0)
+            .or_default()
+            .contexts
+            .push_back(context);
+    }
 }
 
 fn address(context: Context) -> usize {
