@@ -127,12 +127,21 @@ impl<B> Context<B> {
     ///
     /// # Safety
     /// The context has not been retired.
-    #[inline(always)]
     pub unsafe fn try_claim(self) -> Option<Claimed<B>> {
-        if self.raw.core().latch.try_acquire() {
-            Some(Claimed(self))
-        } else {
-            None
+        self.raw.core().latch.try_acquire().then(|| Claimed(self))
+    }
+
+    /// As [`try_claim`](Self::try_claim), but faster, for whoever is next to resume the context.
+    ///
+    /// # Safety
+    /// The context has not been retired, and each such call for it happens after the one before has
+    /// returned.
+    #[inline(always)]
+    pub unsafe fn try_claim_in_turn(self) -> Option<Claimed<B>> {
+        // SAFETY: by the contract.
+        match unsafe { self.raw.core().latch.try_acquire_in_turn() } {
+            true => Some(Claimed(self)),
+            false => None,
         }
     }
 

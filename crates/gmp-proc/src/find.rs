@@ -31,7 +31,7 @@ impl<H: Host> Entry<'_, H> {
     pub fn ready_now(&mut self, task: H::Task) {
         match self.held() {
             Some((_, queue)) => queue.push_next(task, &self.0.sched.global),
-            None => self.0.sched.submit(task),
+            None => self.submit(task),
         }
     }
 
@@ -62,10 +62,17 @@ impl<H: Host> Entry<'_, H> {
     #[inline]
     fn enqueue(&self, task: H::Task, push: impl FnOnce(&Owner<H::Task>, H::Task)) {
         let Some((proc, queue)) = self.held() else {
-            return self.0.sched.submit(task);
+            return self.submit(task);
         };
         push(queue, task);
         self.announce(proc);
+    }
+
+    /// For an M that has lost its P.
+    #[cold]
+    #[inline(never)]
+    fn submit(&self, task: H::Task) {
+        self.0.sched.submit(task);
     }
 
     /// Wakes an M for the local queue if that pays. There is no fence, so it can miss an M that is
@@ -79,7 +86,7 @@ impl<H: Host> Entry<'_, H> {
 
     /// The next task from the local or the global queue. After `None` the host should return from
     /// [`Host::run`], which lets the M look further.
-    #[inline]
+    #[inline(always)]
     pub fn next_task(&mut self) -> Option<H::Task> {
         self.0.machine.picks.bump();
         if self.0.machine.is_requested(u8::MAX)
@@ -94,25 +101,31 @@ impl<H: Host> Entry<'_, H> {
         }
         let (sched, slice) = (&*self.0.sched, proc.slices.bump());
         if slice.is_multiple_of(GLOBAL_INTERVAL) || !sched.urgent.is_empty() {
-            // The host runs meanwhile, and may give the P away.
-            return self.out_of_turn(slice).or_else(|| self.pop(self.held()?.1));
+            return self.out_of_turn(slice);
         }
         self.pop(queue)
     }
 
-    #[inline]
+    #[inline(always)]
     fn pop(&self, queue: &Owner<H::Task>) -> Option<H::Task> {
-        queue.pop().or_else(|| self.share_of_global(queue))
+        match queue.pop() {
+            None => self.share_of_global(queue),
+            task => task,
+        }
     }
 
     /// Keeps a busy local queue from starving timers and the shared queues.
     #[cold]
+    #[inline(never)]
     fn out_of_turn(&mut self, slice: u32) -> Option<H::Task> {
-        if slice.is_multiple_of(GLOBAL_INTERVAL) {
+        let task = if slice.is_multiple_of(GLOBAL_INTERVAL) {
             H::poll(self, Poll::Timers);
-            return self.0.sched.global.pop();
-        }
-        slice.is_multiple_of(2).then(|| self.0.sched.urgent.pop())?
+            self.0.sched.global.pop()
+        } else {
+            slice.is_multiple_of(2).then(|| self.0.sched.urgent.pop()).flatten()
+        };
+        // The host may have given the P away.
+        task.or_else(|| self.pop(self.held()?.1))
     }
 
     #[inline(never)]
@@ -128,6 +141,7 @@ impl<H: Host> Entry<'_, H> {
 
     /// Answers the monitor's requests.
     #[cold]
+    #[inline(never)]
     fn attend(&mut self) -> Option<H::Task> {
         let requests = self.0.machine.take_requests(u8::MAX);
         self.shed_retired_proc();

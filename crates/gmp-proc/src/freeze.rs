@@ -23,7 +23,7 @@ impl<H: Host> Sched<H> {
         for machine in self.machines() {
             let outside =
                 |state: State| (state.phase() != Phase::Scheduling).then(|| state.frozen(true));
-            while machine.update_state(outside).is_none() {
+            while machine.seize_state(outside).is_none() {
                 thread::yield_now();
             }
         }

@@ -26,7 +26,7 @@ impl<H: Host> Sched<H> {
             && !machine.os_thread().is_blocked();
         // Asked before as well as after, so that a call which ends now cannot miss it.
         machine.request(attention::CHECK);
-        let taken = machine.update_state(|state| {
+        let taken = machine.seize_state(|state| {
             let holds = state.phase() == Phase::Running && state.proc() == Some(id);
             holds.then(|| state.becomes(Phase::Running, None))
         });

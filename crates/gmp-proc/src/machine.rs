@@ -4,9 +4,13 @@
 //! M takes it back with a CAS on each entry into the scheduler, and the monitor takes it away with a
 //! CAS, so exactly one of them has it. The word belongs to the M and names the P, so an M never
 //! mistakes a P that was handed on for its own.
+//!
+//! Whoever changes the word of an M that may be running is a visitor of its [`Bias`]. While none
+//! comes, the M's CAS is a plain store.
 
 use crate::Host;
 use crate::proc::{Counter, Lease};
+use gmp_bias::Bias;
 use gmp_park::shim::atomic::{AtomicU32, Ordering};
 use gmp_park::shim::thread::JoinHandle;
 use gmp_park::shim::{Condvar, Mutex};
@@ -88,6 +92,7 @@ pub(crate) struct Mail {
 #[repr(C, align(128))]
 pub struct Machine<H: Host> {
     state: AtomicU32,
+    pub(crate) bias: Bias<64>,
     pub(crate) attention: hint::AtomicU8,
     /// Operations by which tasks talk to each other.
     pub(crate) messages: Counter,
@@ -111,6 +116,7 @@ impl<H: Host> Machine<H> {
     pub(crate) fn new(id: usize, frozen: bool) -> Self {
         Self {
             state: AtomicU32::new(State::new(Phase::Asleep, None).frozen(frozen).0),
+            bias: Bias::new(),
             attention: 0.into(),
             messages: Counter::default(),
             picks: Counter::default(),
@@ -166,7 +172,7 @@ impl<H: Host> Machine<H> {
         self.messages.get().wrapping_add(self.picks.get())
     }
 
-    /// Acquire pairs with `set_state` and `change_state`, and brings the P's queue with the lease.
+    /// Acquire pairs with `set_state` and `update_state`, and brings the P's queue with the lease.
     #[inline]
     pub(crate) fn state(&self) -> State {
         State(self.state.load(Ordering::Acquire))
@@ -178,14 +184,33 @@ impl<H: Host> Machine<H> {
         self.state.store(state.0, Ordering::Release);
     }
 
-    #[inline]
-    pub(crate) fn change_state(&self, from: State, to: State) -> bool {
-        self.state
-            .compare_exchange(from.0, to.0, Ordering::AcqRel, Ordering::Relaxed)
-            .is_ok()
+    /// For the M: enters the `Scheduling` phase, if the word is still as it was left.
+    #[inline(always)]
+    pub(crate) fn reenter(&self, left_as: State) -> bool {
+        let to = State::new(Phase::Scheduling, None);
+        let alone = || {
+            let kept = self.state() == left_as;
+            if kept {
+                self.state.store(to.0, Ordering::Relaxed);
+            }
+            kept
+        };
+        let shared = || {
+            self.state
+                .compare_exchange(left_as.0, to.0, Ordering::AcqRel, Ordering::Relaxed)
+                .is_ok()
+        };
+        self.bias.own(alone, shared)
     }
 
-    /// Applies `change` unless it refuses, and returns the state before.
+    /// As [`update_state`](Self::update_state), for another thread while the M may be running. It
+    /// can fail for no lasting reason.
+    pub(crate) fn seize_state(&self, change: impl Fn(State) -> Option<State>) -> Option<State> {
+        self.bias.visit(|| self.update_state(change))?
+    }
+
+    /// Applies `change` unless it refuses, and returns the state before. Only the M's own thread may
+    /// so change a word that is as the M left it.
     pub(crate) fn update_state(&self, change: impl Fn(State) -> Option<State>) -> Option<State> {
         let change = |word| change(State(word)).map(|state| state.0);
         let before = self

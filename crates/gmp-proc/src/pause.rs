@@ -77,6 +77,10 @@ impl<H: Host> Worker<H> {
         {
             return;
         }
+        // The timer fires again.
+        if machine.bias.is_interrupted() {
+            return;
+        }
         machine.reprieves.store(0, Ordering::Relaxed);
         let Some(before) = machine.update_state(|state| {
             let may_pause = state.phase() == Phase::Running && !state.is_frozen();

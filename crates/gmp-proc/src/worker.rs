@@ -72,9 +72,7 @@ impl<H: Host> Worker<H> {
     #[inline]
     pub fn enter(&self) -> Option<Entry<'_, H>> {
         let left_as = self.left_as.take()?;
-        let kept_all = self
-            .machine
-            .change_state(left_as, State::new(Phase::Scheduling, None));
+        let kept_all = self.machine.reenter(left_as);
         if !kept_all || self.proc.get().is_none() {
             self.recover(kept_all);
         }

@@ -140,8 +140,7 @@ fn park_against_ready() {
 }
 
 /// A task queues a child, starts a call, and on its return enters the scheduler to queue another.
-#[test]
-fn retake_against_return() {
+fn race_retake_with_return() {
     model::<false>(1, 2, |sched, done| {
         let calling = Count::default();
         let (signal, children) = (calling.clone(), [done.job(), done.job()]);
@@ -156,6 +155,17 @@ fn retake_against_return() {
         sched.watched().act(0, Action::Retake);
         done.take(2);
     });
+}
+
+#[test]
+fn retake_against_return() {
+    race_retake_with_return();
+}
+
+#[test]
+fn retake_against_a_return_that_uses_no_atomics() {
+    gmp_bias::enable();
+    race_retake_with_return();
 }
 
 #[test]

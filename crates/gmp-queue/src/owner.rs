@@ -1,12 +1,12 @@
 //! The owner's side of a local queue.
 
-use crate::ring::{CAPACITY, Ring, own};
+use crate::ring::{CAPACITY, Head, Ring, own};
 use crate::{Global, Task, Thief};
 use gmp_park::shim::atomic::Ordering;
 use std::cell::Cell;
 use std::fmt;
 use std::marker::PhantomData;
-use std::ptr::NonNull;
+use std::ptr::{self, NonNull};
 use std::sync::Arc;
 
 /// The side of a local queue that pushes. It can move to another thread, but not be shared.
@@ -57,27 +57,57 @@ impl<T: Task> Owner<T> {
     #[inline]
     pub fn push_next(&self, task: T, global: &Global<T>) {
         let (next, raw) = (&self.ring.next, task.into_raw().as_ptr());
-        // Only we fill the slot, so an empty one stays empty. Release pairs with `pop_next`.
+        // Only we fill the slot, so an empty one stays empty. Release pairs with `swap_next`.
         if !self.ring.has_next() {
             next.store(raw, Ordering::Release);
             return;
         }
-        // SAFETY: the swap takes the previous task for us alone.
-        if let Some(previous) = unsafe { own(next.swap(raw, Ordering::Release)) } {
+        self.displace_next(raw, global);
+    }
+
+    #[inline(never)]
+    fn displace_next(&self, raw: *mut (), global: &Global<T>) {
+        if let Some(previous) = self.swap_next(raw) {
             self.push(previous, global);
         }
     }
 
+    #[inline(always)]
+    fn swap_next(&self, raw: *mut ()) -> Option<T> {
+        let ring = &*self.ring;
+        let alone = || {
+            let previous = ring.next.load(Ordering::Relaxed);
+            ring.next.store(raw, Ordering::Release);
+            // SAFETY: no thief is here to take it too.
+            unsafe { own(previous) }
+        };
+        ring.bias.own(alone, || ring.swap_next(raw))
+    }
+
+    /// As [`Ring::move_head`]. No thief has come since `from` was read if the owner is alone, because
+    /// it becomes so only in one of its own shared operations, which here reads the head again.
+    #[inline(always)]
+    fn move_head(&self, from: Head, to: Head) -> bool {
+        let ring = &*self.ring;
+        let alone = || {
+            ring.set_head(to);
+            true
+        };
+        ring.bias.own(alone, || ring.move_head(from, to))
+    }
+
     /// Takes the oldest task in the ring.
-    #[inline]
+    #[inline(always)]
     pub fn pop(&self) -> Option<T> {
-        self.ring.pop()
+        self.ring.pop(|from, to| self.move_head(from, to))
     }
 
     /// Takes the task in the run-next slot.
-    #[inline]
+    #[inline(always)]
     pub fn pop_next(&self) -> Option<T> {
-        self.ring.pop_next()
+        self.ring
+            .has_next()
+            .then(|| self.swap_next(ptr::null_mut()))?
     }
 
     /// The pointer of the task that is `skip` places from the head, for prefetching. A thief may
@@ -101,7 +131,7 @@ impl<T: Task> Owner<T> {
                 .find(holds)
                 .or_else(|| (1..len).rfind(holds))?;
             let editing = head.next_epoch();
-            if !ring.move_head(head, editing) {
+            if !self.move_head(head, editing) {
                 continue;
             }
             if found < len / 2 {
@@ -125,7 +155,7 @@ impl<T: Task> Owner<T> {
         let (head, count) = loop {
             let (head, len) = self.ring.span();
             let count = (len as usize).min(count) as u32;
-            if self.ring.move_head(head, head.advanced(count)) {
+            if self.move_head(head, head.advanced(count)) {
                 break (head, count);
             }
         };

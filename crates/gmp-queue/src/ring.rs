@@ -4,8 +4,11 @@
 //! head in the same way: read the slots, then move `head` past them with a CAS, whose success proves
 //! that they were not taken, overwritten or rearranged meanwhile. To take a task from the middle,
 //! the owner makes the head's epoch odd, which fails every such CAS, and even again afterwards.
+//!
+//! Thieves are the visitors of a [`Bias`]. While none comes, the owner's CAS is a plain store.
 
 use crate::Task;
+use gmp_bias::Bias;
 use gmp_park::shim::atomic::{AtomicPtr, AtomicU32, AtomicU64, Ordering};
 use std::marker::PhantomData;
 use std::ptr::{self, NonNull};
@@ -39,6 +42,8 @@ impl Head {
 pub(crate) struct Ring<T: Task> {
     head: AtomicU64,
     pub(crate) tail: AtomicU32,
+    /// Its patience makes the atomics that the owner saves worth more than the next thief's barrier.
+    pub(crate) bias: Bias<64>,
     pub(crate) next: AtomicPtr<()>,
     slots: [AtomicPtr<()>; CAPACITY],
     /// Invariant in `T`, and `Sync` because tasks only move through the ring.
@@ -50,6 +55,7 @@ impl<T: Task> Ring<T> {
         Self {
             head: AtomicU64::new(0),
             tail: AtomicU32::new(0),
+            bias: Bias::new(),
             next: AtomicPtr::new(ptr::null_mut()),
             slots: std::array::from_fn(|_| AtomicPtr::new(ptr::null_mut())),
             tasks: PhantomData,
@@ -69,7 +75,7 @@ impl<T: Task> Ring<T> {
             .is_ok()
     }
 
-    /// Ends an edit.
+    /// Ends an edit, or moves the head for an owner that is alone.
     pub(crate) fn set_head(&self, head: Head) {
         self.head.store(head.0, Ordering::Release);
     }
@@ -92,29 +98,31 @@ impl<T: Task> Ring<T> {
         (head, len.min(CAPACITY as u32))
     }
 
-    /// Takes the oldest task. `None` also means that the owner is editing.
-    #[inline]
-    pub(crate) fn pop(&self) -> Option<T> {
+    /// Takes the oldest task, by way of `move_head`. `None` also means that the owner is editing.
+    #[inline(always)]
+    pub(crate) fn pop(&self, move_head: impl Fn(Head, Head) -> bool) -> Option<T> {
         loop {
             let (head, len) = self.span();
             if len == 0 || head.is_being_edited() {
                 return None;
             }
             let raw = self.read(head.index());
-            if self.move_head(head, head.advanced(1)) {
-                // SAFETY: the CAS took this slot's task for us alone.
+            if move_head(head, head.advanced(1)) {
+                // SAFETY: moving the head took this slot's task for us alone.
                 return unsafe { own(raw) };
             }
         }
     }
 
+    pub(crate) fn pop_shared(&self) -> Option<T> {
+        self.pop(|from, to| self.move_head(from, to))
+    }
+
+    /// Exchanges the run-next slot's task. Release publishes the new one, and acquire the old.
     #[inline]
-    pub(crate) fn pop_next(&self) -> Option<T> {
-        if !self.has_next() {
-            return None;
-        }
-        // SAFETY: the swap takes the task for us alone. Acquire pairs with `Owner::push_next`.
-        unsafe { own(self.next.swap(ptr::null_mut(), Ordering::Acquire)) }
+    pub(crate) fn swap_next(&self, raw: *mut ()) -> Option<T> {
+        // SAFETY: the swap takes the task for us alone.
+        unsafe { own(self.next.swap(raw, Ordering::AcqRel)) }
     }
 
     pub(crate) fn has_next(&self) -> bool {
@@ -128,7 +136,8 @@ impl<T: Task> Ring<T> {
 
 impl<T: Task> Drop for Ring<T> {
     fn drop(&mut self) {
-        while self.pop_next().or_else(|| self.pop()).is_some() {}
+        drop(self.swap_next(ptr::null_mut()));
+        while self.pop_shared().is_some() {}
     }
 }
 

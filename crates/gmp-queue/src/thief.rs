@@ -2,10 +2,11 @@
 
 use crate::ring::{Ring, own};
 use crate::{Owner, Task};
-use std::fmt;
 use std::sync::Arc;
+use std::{fmt, ptr};
 
-/// The side of a local queue that steals.
+/// The side of a local queue that steals. A steal never waits, and so may fail while another thief
+/// or the owner is in the middle of taking a task.
 pub struct Thief<T: Task>(Arc<Ring<T>>);
 
 impl<T: Task> Thief<T> {
@@ -33,6 +34,15 @@ impl<T: Task> Thief<T> {
     /// Takes the older half of the ring, rounded down, but at least one task. It returns the
     /// oldest and adds the rest to `own_queue`, taking no more than fit there.
     pub fn steal_into(&self, own_queue: &Owner<T>) -> Option<T> {
+        self.visit(self.ring_len() > 0, || self.take_half(own_queue))
+    }
+
+    /// Leaves the owner's bias alone when there is nothing to take.
+    fn visit(&self, worth_it: bool, take: impl FnOnce() -> Option<T>) -> Option<T> {
+        worth_it.then(|| self.0.bias.visit(take)?)?
+    }
+
+    fn take_half(&self, own_queue: &Owner<T>) -> Option<T> {
         let (tail, room) = (own_queue.tail(), own_queue.room() as u32);
         loop {
             let (head, len) = self.0.span();
@@ -55,12 +65,12 @@ impl<T: Task> Thief<T> {
 
     /// Takes the oldest task in the ring.
     pub fn steal_one(&self) -> Option<T> {
-        self.0.pop()
+        self.visit(self.ring_len() > 0, || self.0.pop_shared())
     }
 
     /// Takes the task in the run-next slot. The owner is likely to want it soon.
     pub fn steal_next(&self) -> Option<T> {
-        self.0.pop_next()
+        self.visit(self.0.has_next(), || self.0.swap_next(ptr::null_mut()))
     }
 }
 

@@ -45,7 +45,7 @@ fn race(
     steal: fn(&Thief<Job>) -> Vec<Job>,
     act: impl Fn(&mut Scene, &[NonNull<()>]) + Send + Sync + 'static,
 ) {
-    loom::model(move || {
+    let model = move || {
         let mut scene = Scene {
             owner: Owner::new(),
             global: Global::new(),
@@ -77,7 +77,17 @@ fn race(
         seen.extend(left.chain(scene.taken).map(|job| Box::leak(job).get()));
         seen.sort_unstable();
         assert_eq!(seen, Vec::from_iter(0..scene.made));
-    });
+    };
+    // First with an owner that uses atomics, and then with one that starts out alone.
+    let model = std::sync::Arc::new(model);
+    for biased in [false, true] {
+        let model = model.clone();
+        let check = move || {
+            assert!(!biased || gmp_bias::enable());
+            loom::model(move || model());
+        };
+        std::thread::spawn(check).join().unwrap();
+    }
 }
 
 #[test]

@@ -11,6 +11,8 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use gmp_bias::Bias;
+
 use crate::{Stack, os};
 
 const UNARMED: u32 = u32::MAX;
@@ -22,6 +24,8 @@ const DEFAULT_MAPPINGS: usize = 65_530;
 #[derive(Debug)]
 pub struct Latch {
     held: AtomicBool,
+    /// Its owner is whoever is next to run on the stack.
+    bias: Bias<1>,
     /// Its index in [`Armed::entries`], or a constant above. Relaxed throughout: it is written
     /// under that lock, and becomes or ceases to be `UNARMED` only under this latch too.
     place: AtomicU32,
@@ -37,13 +41,36 @@ impl Latch {
         };
         Self {
             held: AtomicBool::new(false),
+            bias: Bias::new(),
             place: AtomicU32::new(place),
         }
     }
 
-    /// Takes the latch if it is free. Another stack's [`arm`](Self::arm) may hold it for a moment.
-    #[inline]
+    /// Takes the latch if it is free, and nobody else is trying to. Another stack's
+    /// [`arm`](Self::arm) may hold it for a moment.
     pub fn try_acquire(&self) -> bool {
+        !self.held.load(Relaxed) && self.bias.visit(|| self.take_shared()) == Some(true)
+    }
+
+    /// As [`try_acquire`](Self::try_acquire), but faster.
+    ///
+    /// # Safety
+    /// Each such call on this latch happens after the one before has returned.
+    #[inline(always)]
+    pub unsafe fn try_acquire_in_turn(&self) -> bool {
+        let alone = || {
+            // Acquire as below.
+            let is_free = !self.held.load(Acquire);
+            if is_free {
+                self.held.store(true, Relaxed);
+            }
+            is_free
+        };
+        self.bias.own(alone, || self.take_shared())
+    }
+
+    #[inline]
+    fn take_shared(&self) -> bool {
         // Acquire pairs with `release`: the last holder's use of the stack comes before ours.
         self.held
             .compare_exchange(false, true, Acquire, Relaxed)

@@ -17,6 +17,12 @@ pub fn page_size() -> usize {
     unsafe { libc::sysconf(libc::_SC_PAGESIZE) as usize }
 }
 
+/// Where the calling thread's `errno` is.
+pub fn errno_location() -> *mut c_int {
+    // SAFETY: no preconditions.
+    unsafe { native::errno() }
+}
+
 /// Runs `f` and puts `errno` back, for work done between a program's call and its look at `errno`.
 pub fn keeping_errno<T>(f: impl FnOnce() -> T) -> T {
     // SAFETY: the pointer is to the caller's own `errno`.

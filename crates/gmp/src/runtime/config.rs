@@ -94,6 +94,8 @@ impl RuntimeBuilder {
             ));
         }
         let stack_size = check_stack_size(self.stack_size.unwrap_or(DEFAULT_STACK_SIZE))?;
+        // First, because it is slow once the process has other threads.
+        gmp_bias::enable();
         gmp_context::backend().map_err(|error| ConfigError::system("choose a backend", &error))?;
         let settings = crate::inspect::Settings::from_env()?;
         let host = Goroutines::new(stack_size)

@@ -2,6 +2,7 @@
 
 use super::{Context, Entry, G, Sched, Slot, Worker};
 use std::cell::Cell;
+use std::ffi::c_int;
 use std::ptr;
 
 struct Here {
@@ -9,13 +10,15 @@ struct Here {
     /// before a switch until just after, so that the signal handler never sees a stale M.
     worker: Cell<*const Worker>,
     context: Cell<Option<Context>>,
+    /// Asking libc for it would be a call on each entry.
+    errno: Cell<*const Cell<c_int>>,
     /// Live guards from `lock_os_thread`.
     locks: Cell<usize>,
 }
 
 thread_local! {
     static HERE: Here = const {
-        Here { worker: Cell::new(ptr::null()), context: Cell::new(None), locks: Cell::new(0) }
+        Here { worker: Cell::new(ptr::null()), context: Cell::new(None), errno: Cell::new(ptr::null()), locks: Cell::new(0) }
     };
 }
 
@@ -33,6 +36,7 @@ impl Current {
     pub(super) fn adopt(context: Context) -> Self {
         HERE.with(|here| {
             here.context.set(Some(context));
+            here.errno.set(gmp_stack::errno_location().cast());
             Self(here)
         })
     }
@@ -47,6 +51,12 @@ impl Current {
     pub(super) fn context(self) -> Context {
         // SAFETY: `adopt` has set it before anything sets `worker`.
         unsafe { self.here().context.get().unwrap_unchecked() }
+    }
+
+    #[inline]
+    pub(super) fn errno<'a>(self) -> &'a Cell<c_int> {
+        // SAFETY: `adopt` has set it, to a place in the context's own TLS.
+        unsafe { &*self.here().errno.get() }
     }
 
     #[inline]
@@ -84,9 +94,9 @@ impl Current {
     /// Runs `f` inside the scheduler, whose system calls leave the goroutine's `errno` alone.
     #[inline]
     pub(crate) fn with_entry<R>(self, f: impl FnOnce(&mut Entry<'_>) -> R) -> R {
-        let errno = errno::errno();
+        let errno = self.errno().get();
         let result = f(&mut self.enter());
-        errno::set_errno(errno);
+        self.errno().set(errno);
         result
     }
 

@@ -42,7 +42,7 @@ fn run_until_switch(current: Current) {
                 current.slot().start(worker, fresh);
             }
             work => {
-                let next = work.and_then(|work| current.successor(&entry, work));
+                let next = current.successor(&entry, work.map(Runnable::from));
                 worker
                     .local()
                     .contexts

@@ -72,10 +72,9 @@ impl Waker {
     /// As for [`Park::wake`].
     #[inline(never)]
     unsafe fn wake_from_afar(self) {
-        let errno = errno::errno();
         // SAFETY: the caller's promise. The scheduler is alive while its goroutine waits, and our
         // own count covers the rest of `submit`, when that may have ended.
-        unsafe {
+        gmp_stack::keeping_errno(|| unsafe {
             match self.sleeper() {
                 Sleeper::Goroutine(context) => {
                     let sched = context.body().sched().to_arc();
@@ -83,8 +82,7 @@ impl Waker {
                 }
                 Sleeper::Thread(thread) => Threads::wake(thread),
             }
-        }
-        errno::set_errno(errno);
+        });
     }
 }
 

@@ -170,8 +170,9 @@ impl Cache {
     #[inline]
     pub(super) fn take_cached(&self, size: Option<usize>) -> Option<Claimed> {
         let mut contexts = self.contexts.borrow_mut();
-        // SAFETY: a cached context is not retired.
-        let claimed = unsafe { contexts.last().filter(|_| size.is_none())?.try_claim() }?;
+        let context = contexts.last().filter(|_| size.is_none())?;
+        // SAFETY: a cached context is not retired, and is ours to resume.
+        let claimed = unsafe { context.try_claim_in_turn() }?;
         contexts.pop();
         Some(claimed)
     }
@@ -188,7 +189,11 @@ impl Cache {
             }
         };
         // SAFETY: it is ours, and at most on its way to being suspended.
-        Ok(unsafe { context.claim() })
+        Ok(unsafe {
+            context
+                .try_claim_in_turn()
+                .unwrap_or_else(|| context.claim())
+        })
     }
 
     /// Gets up to `most` contexts into the empty `batch`, and takes one out again.

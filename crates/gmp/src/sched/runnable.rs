@@ -41,14 +41,17 @@ impl Runnable {
             .then(|| unsafe { G::from_raw(self.0.byte_sub(FRESH_TAG)) })
     }
 
+    /// The context, if the goroutine has started.
+    #[inline]
+    pub(super) fn context(&self) -> Option<Context> {
+        // SAFETY: with no tag it is a context.
+        (self.0.addr().get() & FRESH_TAG == 0).then(|| unsafe { Context::from_raw(self.0) })
+    }
+
     /// The slot, if the goroutine has started.
     pub(crate) fn slot(&self) -> Option<&Slot> {
-        // SAFETY: with no tag it is a context, whose goroutine cannot end before we resume it.
-        unsafe {
-            self.fresh()
-                .is_none()
-                .then(|| Context::from_raw(self.0).body())
-        }
+        // SAFETY: its goroutine cannot end before we resume it.
+        self.context().map(|context| unsafe { context.body() })
     }
 
     /// The record, which lives for as long as `self`.

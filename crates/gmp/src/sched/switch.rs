@@ -9,7 +9,7 @@ use crate::inspect::hooks;
 use crate::report;
 use gmp_park::Reason;
 use gmp_sysmon::os::OsThread;
-use std::{hint, thread};
+use std::{hint, mem, thread};
 
 /// Tries for a context that another M is still switching out of.
 const CLAIM_TRIES: usize = 200;
@@ -22,7 +22,10 @@ impl Current {
             self.slot().set_reason(Some(reason));
             hooks::parking(entry.worker(), self.slot(), reason);
             prepare(entry);
-            self.slot().pinned().is_none().then(|| entry.next_task())?
+            match self.slot().pinned() {
+                None => entry.next_task(),
+                Some(_) => None,
+            }
         });
     }
 
@@ -65,13 +68,17 @@ impl Current {
 
     #[inline(always)]
     fn suspend(self, pick: impl FnOnce(&mut Entry<'_>) -> Option<Runnable>) {
-        let errno = errno::errno();
+        let errno = self.errno().get();
         let mut entry = self.enter();
         let bookmark = hooks::bookmark(entry.worker());
-        let entry = match pick(&mut entry).map(Runnable::into_work) {
-            Some(Work::Resume(context)) if context == self.context() => entry,
-            work => {
-                let next = work.and_then(|work| self.successor(&entry, work));
+        let task = pick(&mut entry);
+        let entry = match task.as_ref().and_then(Runnable::context) {
+            Some(context) if context == self.context() => {
+                mem::forget(task);
+                entry
+            }
+            _ => {
+                let next = self.successor(&entry, task);
                 self.switch(entry, next);
                 self.arrive()
             }
@@ -80,26 +87,36 @@ impl Current {
         hooks::resumed(&entry, self.slot(), bookmark);
         self.trim_if_asked();
         drop(entry);
-        errno::set_errno(errno);
+        self.errno().set(errno);
     }
 
-    /// The context to switch to for `work`. If that takes any effort, home gets the work instead.
+    /// The context to switch to for `task`. If that takes any effort, home gets the task instead.
     #[inline(always)]
-    pub(super) fn successor(self, entry: &Entry<'_>, work: Work) -> Option<Claimed> {
-        let worker = entry.worker();
-        let work = match work {
-            work if self.slot().pinned().is_some() => work,
-            Work::Resume(context) => match try_claim(context) {
-                Some(claimed) => return Some(claimed),
-                None => Work::Resume(context),
-            },
-            Work::Start(fresh) => match worker.local().contexts.take_cached(fresh.g().stack_size())
-            {
-                Some(claimed) => return Some(start(worker, claimed, fresh)),
-                None => Work::Start(fresh),
-            },
+    pub(super) fn successor(self, entry: &Entry<'_>, task: Option<Runnable>) -> Option<Claimed> {
+        let task = task?;
+        if let Some(context) = task.context()
+            && self.slot().pinned().is_none()
+            && let Some(claimed) = try_claim(context)
+        {
+            mem::forget(task);
+            return Some(claimed);
+        }
+        self.new_successor(entry.worker(), task)
+    }
+
+    #[inline(never)]
+    fn new_successor(self, worker: &Worker, task: Runnable) -> Option<Claimed> {
+        let local = worker.local();
+        let work = match task.into_work() {
+            Work::Start(fresh) if self.slot().pinned().is_none() => {
+                match local.contexts.take_cached(fresh.g().stack_size()) {
+                    Some(claimed) => return Some(start(worker, claimed, fresh)),
+                    None => Work::Start(fresh),
+                }
+            }
+            work => work,
         };
-        worker.local().pending.set(Some(work.into()));
+        local.pending.set(Some(work.into()));
         None
     }
 
@@ -130,13 +147,12 @@ impl Current {
 /// Claims a runnable goroutine's context, unless it is busy or tied to another M.
 #[inline(always)]
 fn try_claim(context: Context) -> Option<Claimed> {
-    // SAFETY: a context with a goroutine in it is not retired.
+    // SAFETY: a context with a goroutine in it is not retired, and we have the one right to resume it.
     unsafe {
-        context
-            .body()
-            .pinned()
-            .is_none()
-            .then(|| context.try_claim())?
+        match context.body().pinned() {
+            None => context.try_claim_in_turn(),
+            Some(_) => None,
+        }
     }
 }
 
