@@ -4,10 +4,12 @@ mod claim;
 mod reason;
 pub mod shim;
 mod threads;
+mod will;
 
 pub use claim::Claim;
 pub use reason::Reason;
 pub use threads::{ThreadWaker, Threads};
+pub use will::{Will, execute_wills};
 
 use std::time::Instant;
 
@@ -55,7 +57,8 @@ pub unsafe trait Park: 'static {
     unsafe fn wake(waker: Self::Waker);
 
     /// Whether the waiter will never run again, so that nothing should be handed to it. Its
-    /// memory stays valid for ever, and it need not be woken.
+    /// memory stays valid for ever, and it need not be woken. A scheduler that abandons waiters
+    /// then calls [`execute_wills`].
     ///
     /// # Safety
     ///

@@ -251,6 +251,7 @@ impl<T, P: Park> Chan<T, P> {
                     drop(chan);
                 },
                 |waiter| self.withdraw(side, waiter),
+                None,
             )
         }
     }

@@ -37,6 +37,10 @@ impl<P: Park> Condvar<P> {
     /// Wakes one waiter, and says whether there was one.
     pub fn notify_one(&self) -> bool {
         P::checkpoint();
+        self.serve_first()
+    }
+
+    fn serve_first(&self) -> bool {
         let mut list = Held::<_, P>::lock(&self.waiters);
         let first = list.state.claim();
         first
@@ -48,7 +52,8 @@ impl<P: Park> Condvar<P> {
     pub fn notify_all(&self) -> usize {
         P::checkpoint();
         let mut list = Held::<_, P>::lock(&self.waiters);
-        list.state.wake_all(Outcome::Served, &mut list.wakeups)
+        // Not `Served`: nobody is left to pass this notification on to.
+        list.state.wake_all(Outcome::Retry, &mut list.wakeups)
     }
 
     fn wait_within<T: ?Sized>(
@@ -62,6 +67,11 @@ impl<P: Park> Condvar<P> {
             MutexGuard::bump(guard);
             return WaitTimeoutResult(true);
         }
+        let pass_on = |outcome| {
+            if outcome == Outcome::Served {
+                self.serve_first();
+            }
+        };
         // SAFETY: the guard is borrowed until the mutex is locked again, and nothing between can
         // unwind. The closures link and remove the waiter under the list's lock, and an unlock
         // neither parks nor runs user code.
@@ -76,6 +86,7 @@ impl<P: Park> Condvar<P> {
                     mutex.unlock();
                 },
                 |waiter| self.waiters.lock().remove(waiter),
+                Some(&pass_on),
             );
             mutex.lock();
             WaitTimeoutResult(outcome == Outcome::Unserved)

@@ -108,8 +108,11 @@ impl<P: Park> RawMutex<P> {
             return false;
         }
         P::checkpoint();
-        // `WOKEN` while that flag is ours to clear.
-        let mut woken = 0;
+        self.compete(reason, patience, 0)
+    }
+
+    /// `woken` is `WOKEN` while that flag is ours to clear, and otherwise 0.
+    fn compete(&self, reason: Reason, patience: &mut Patience, mut woken: u32) -> bool {
         let mut round = 0;
         loop {
             let state = self.state.load(Relaxed);
@@ -162,7 +165,18 @@ impl<P: Park> RawMutex<P> {
         self.state
             .compare_exchange(seen, (seen | QUEUED) & !woken, Relaxed, Relaxed)
             .ok()?;
-        // SAFETY: the closures link and remove the waiter under the list's lock.
+        let pass_on = |outcome| {
+            let holds = match outcome {
+                Outcome::Served => true,
+                Outcome::Retry => self.compete(reason, &mut Patience::None, WOKEN),
+                Outcome::Unserved => false,
+            };
+            if holds {
+                self.release(false);
+            }
+        };
+        // SAFETY: the closures link and remove the waiter under the list's lock. Any thread may
+        // unlock, and `compete` does not park without patience.
         Some(unsafe {
             waiter::wait(
                 reason,
@@ -176,6 +190,7 @@ impl<P: Park> RawMutex<P> {
                     }
                 },
                 |waiter| self.waiters.lock().remove(waiter),
+                Some(&pass_on),
             )
         })
     }

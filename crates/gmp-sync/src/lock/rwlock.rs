@@ -7,7 +7,7 @@
 use super::RawMutex;
 use crate::patience::Patience;
 use crate::spin::Spin;
-use crate::waiter::{Bid, Held, List, Outcome, wait_in};
+use crate::waiter::{Held, List, Outcome, wait_in};
 use gmp_park::shim::atomic::AtomicUsize;
 use gmp_park::shim::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use gmp_park::{Park, Reason, Threads};
@@ -79,8 +79,19 @@ impl<P: Park> RawRwLock<P> {
             let queue = |state| (state & WRITER != 0).then_some(state | QUEUED);
             if self.state.fetch_update(Relaxed, Relaxed, queue).is_ok() {
                 let (reason, deadline) = (Reason::RwLockRead, patience.deadline());
-                return wait_in(lists, |lists| &mut lists.readers, reason, deadline)
-                    == Outcome::Served;
+                let pass_on = |outcome| {
+                    if outcome == Outcome::Served {
+                        // SAFETY: the waiter was counted as a reader, and will not leave by itself.
+                        unsafe { lock_api::RawRwLock::unlock_shared(self) }
+                    }
+                };
+                return wait_in(
+                    lists,
+                    |lists| &mut lists.readers,
+                    reason,
+                    deadline,
+                    Some(&pass_on),
+                ) == Outcome::Served;
             }
         }
         true
@@ -94,16 +105,8 @@ impl<P: Park> RawRwLock<P> {
         if self.state.load(Acquire) >= READER {
             return;
         }
-        match lists.state.writer.pop() {
-            Some(Bid::Won(writer)) => lists.wakeups.add(writer, Outcome::Served),
-            Some(Bid::Lost) | None => {}
-            Some(Bid::Abandoned) => {
-                // The writer will never run, so step back for it.
-                drop(lists);
-                self.stop_writing(0);
-                // SAFETY: the writer held the gate, and will not release it.
-                unsafe { self.gate.unlock() };
-            }
+        if let Some(writer) = lists.state.writer.claim() {
+            lists.wakeups.add(writer, Outcome::Served);
         }
     }
 
@@ -129,7 +132,19 @@ impl<P: Park> RawRwLock<P> {
         }
         if patient {
             let (reason, deadline) = (Reason::RwLockWrite, patience.deadline());
-            if wait_in(lists, |lists| &mut lists.writer, reason, deadline) == Outcome::Served {
+            let pass_on = |_| {
+                self.stop_writing(0);
+                // SAFETY: the waiter holds the gate, and will not release it.
+                unsafe { self.gate.unlock() }
+            };
+            let outcome = wait_in(
+                lists,
+                |lists| &mut lists.writer,
+                reason,
+                deadline,
+                Some(&pass_on),
+            );
+            if outcome == Outcome::Served {
                 return true;
             }
         } else {

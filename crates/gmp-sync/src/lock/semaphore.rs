@@ -32,12 +32,14 @@ impl<P: Park> Semaphore<P> {
             state.free -= 1;
             return true;
         }
+        let pass_on = |outcome| self.add_permits(usize::from(outcome == Outcome::Served));
         patience.remains()
             && wait_in(
                 state,
                 |state| &mut state.waiters,
                 Reason::Semaphore,
                 patience.deadline(),
+                Some(&pass_on),
             ) == Outcome::Served
     }
 

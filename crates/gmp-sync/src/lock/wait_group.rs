@@ -137,7 +137,7 @@ impl<P: Park> WaitGroup<P> {
             .fetch_update(Acquire, Acquire, queue)
             .is_ok()
         {
-            wait_in(list, |list| list, Reason::WaitGroup, None);
+            wait_in(list, |list| list, Reason::WaitGroup, None, None);
         }
     }
 }

@@ -1,6 +1,6 @@
 //! The intrusive list of waiters, and how one is won.
 
-use super::{BID, Bid, Claimed, Link, Outcome, Plain, Role, Waiter, Wake, Wakeups};
+use super::{BID, Claimed, Link, Outcome, Plain, Role, Waiter, Wake, Wakeups};
 use gmp_park::Park;
 use std::ptr::{self, NonNull};
 
@@ -78,13 +78,13 @@ impl<P: Park> List<P> {
         }
     }
 
-    /// Unlinks `member` and bids for it.
+    /// Unlinks `member` and wins it, unless it is abandoned or another party was first.
     ///
     /// # Safety
     ///
     /// It is in this list.
     #[inline]
-    unsafe fn bid(&mut self, member: NonNull<Waiter<P>>) -> Bid<P> {
+    unsafe fn bid(&mut self, member: NonNull<Waiter<P>>) -> Option<Claimed<P>> {
         // SAFETY: its owner keeps it and its claim until it is woken or has had the list's lock.
         let (waiter, claim) = unsafe {
             let waiter = member.as_ref();
@@ -92,18 +92,11 @@ impl<P: Park> List<P> {
             (waiter, waiter.claim.replace(ptr::null()).as_ref())
         };
         match waiter.wake {
-            _ if claim.is_some_and(|claim| !claim.bid(BID)) => Bid::Lost,
+            _ if claim.is_some_and(|claim| !claim.bid(BID)) => None,
             // SAFETY: we have won, so only we can end the wait.
-            Wake::Parked(waker) if unsafe { P::is_abandoned(waker) } => Bid::Abandoned,
-            _ => Bid::Won(Claimed(member)),
+            Wake::Parked(waker) if unsafe { P::is_abandoned(waker) } => None,
+            _ => Some(Claimed(member)),
         }
-    }
-
-    /// Unlinks the first waiter and bids for it.
-    #[inline]
-    pub(crate) fn pop(&mut self) -> Option<Bid<P>> {
-        // SAFETY: the head is in this list.
-        self.head.map(|first| unsafe { self.bid(first) })
     }
 
     /// Unlinks the first waiter if it is a plain `send` or `recv`: the common case, kept short.
@@ -128,7 +121,8 @@ impl<P: Park> List<P> {
     #[inline]
     pub(crate) fn claim(&mut self) -> Option<Claimed<P>> {
         loop {
-            if let Bid::Won(waiter) = self.pop()? {
+            // SAFETY: the head is in this list.
+            if let Some(waiter) = unsafe { self.bid(self.head?) } {
                 return Some(waiter);
             }
         }
@@ -166,7 +160,7 @@ impl<P: Park> List<P> {
             let waiter = unsafe { member.as_ref() };
             if waiter.role == Role::Watch
                 // SAFETY: it is in this list.
-                && let Bid::Won(watcher) = unsafe { self.bid(member) }
+                && let Some(watcher) = unsafe { self.bid(member) }
             {
                 wakeups.add(watcher, Outcome::Retry);
             }

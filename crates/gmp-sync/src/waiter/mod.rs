@@ -13,7 +13,7 @@ pub(crate) use wakeups::{Held, Wakeups};
 
 use crate::spin::SpinGuard;
 use gmp_park::shim::UnsafeCell;
-use gmp_park::{Claim, Park, Reason};
+use gmp_park::{Claim, Park, Reason, Will};
 use std::cell::Cell;
 use std::ops::Deref;
 use std::ptr::{self, NonNull};
@@ -125,15 +125,6 @@ impl<P: Park> Waiter<P> {
     }
 }
 
-/// What came of trying to win a waiter.
-pub(crate) enum Bid<P: Park> {
-    Won(Claimed<P>),
-    /// Its deadline or another channel was first.
-    Lost,
-    /// It will never run again, and gets nothing.
-    Abandoned,
-}
-
 /// A waiter that has been won and must be woken.
 #[must_use]
 pub(crate) struct Claimed<P: Park>(NonNull<Waiter<P>>);
@@ -171,32 +162,48 @@ impl<P: Park> Plain<P> {
 /// One wait in one list.
 ///
 /// `publish` links the waiter and releases the list's lock. If the deadline wins, `withdraw` must
-/// take that lock and remove the waiter.
+/// take that lock and remove the waiter. If the waiter is abandoned before it resumes, `pass_on`
+/// gets the outcome in its place.
 ///
 /// # Safety
 ///
-/// Both closures do as said, and neither parks, unwinds or runs user code. `slot` is what the
-/// list's other users expect.
+/// The closures do as said, and none parks, unwinds or runs user code. Any thread may call the last
+/// two. `slot` is what the list's other users expect.
 #[inline(always)]
 pub(crate) unsafe fn wait<P: Park>(
     reason: Reason,
     deadline: Option<Instant>,
     slot: *mut (),
     publish: impl FnOnce(&Waiter<P>),
-    withdraw: impl FnOnce(&Waiter<P>),
+    withdraw: impl Fn(&Waiter<P>),
+    pass_on: Option<&dyn Fn(Outcome)>,
 ) -> Outcome {
-    let waiter = Waiter::new(Wake::Parked(P::waker()), Role::Transfer, slot);
-    if deadline.is_none() {
+    let waker = P::waker();
+    let waiter = Waiter::new(Wake::Parked(waker), Role::Transfer, slot);
+    if deadline.is_none() && pass_on.is_none() {
         publish(&waiter);
         // SAFETY: whoever unlinks the waiter wakes it, once.
         unsafe { P::park(reason) };
         return waiter.outcome();
     }
     let claim = Claim::new();
-    waiter.contested(&claim);
+    if deadline.is_some() {
+        waiter.contested(&claim);
+    }
     publish(&waiter);
-    // SAFETY: only the winner of the claim wakes the waiter.
-    unsafe { P::park_until(reason, deadline, &claim) };
+    if let Some(pass_on) = pass_on {
+        let will = || {
+            // After the list's lock, the outcome is final.
+            withdraw(&waiter);
+            pass_on(waiter.outcome());
+        };
+        // SAFETY: the waiter is woken once, by the winner of the claim if there is a deadline. The
+        // caller lets any thread run the will.
+        unsafe { Will::<P>::new(waker, &will).park_until(reason, deadline, &claim) };
+    } else {
+        // SAFETY: only the winner of the claim wakes the waiter.
+        unsafe { P::park_until(reason, deadline, &claim) };
+    }
     if waiter.outcome() == Outcome::Unserved {
         withdraw(&waiter);
     }
@@ -204,12 +211,14 @@ pub(crate) unsafe fn wait<P: Park>(
 }
 
 /// Waits at the back of the list that `list` picks out of `state`, and releases that lock.
+/// `pass_on` is as for [`wait`].
 #[inline]
-pub(crate) fn wait_in<S, P: Park>(
+pub(crate) fn wait_in<S: Send, P: Park>(
     mut state: SpinGuard<'_, S>,
     list: fn(&mut S) -> &mut List<P>,
     reason: Reason,
     deadline: Option<Instant>,
+    pass_on: Option<&(dyn Fn(Outcome) + Sync)>,
 ) -> Outcome {
     let lock = SpinGuard::source(&state);
     // SAFETY: the closures link and remove the waiter in one list, under its lock. Locks pass
@@ -221,6 +230,7 @@ pub(crate) fn wait_in<S, P: Park>(
             ptr::null_mut(),
             move |waiter| list(&mut state).push(waiter),
             |waiter| list(&mut lock.lock()).remove(waiter),
+            pass_on.map(|pass_on| pass_on as _),
         )
     }
 }

@@ -1,10 +1,10 @@
 //! `gmp::sync`.
 
-use crate::support::{HANG, eventually, limited, runtime, scaled};
+use crate::support::{HANG, eventually, jam, limited, runtime, scaled, single_thread};
 use crate::waiting::{complaint, on_one_and_two_procs, start, until_it_waits};
 use gmp::context::{Context, Error};
 use gmp::sync::{Condvar, ErrGroup, Mutex, Once, OnceState, RwLock, Semaphore, WaitGroup};
-use gmp::sync::{RwLockUpgradableReadGuard, RwLockWriteGuard};
+use gmp::sync::{MutexGuard, RwLockUpgradableReadGuard, RwLockWriteGuard};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::time::{Duration, Instant};
@@ -307,5 +307,88 @@ fn an_err_group_resumes_a_panic_after_the_others_have_stopped() {
         assert_eq!(complaint(|| group.wait()), "a member fails");
         assert!(STOPPED.load(SeqCst));
         assert!(complaint(|| ErrGroup::<()>::new().limit(0)).contains("must not be zero"));
+    });
+}
+
+/// `wake` ends the wait of `doomed`, whose runtime is dropped before it can run. `heir` waits behind
+/// it in another runtime, and must finish.
+fn abandon_once_woken(doomed: fn(), heir: fn(), wake: impl FnOnce()) {
+    let (first, second) = (single_thread(), runtime(1));
+    until_it_waits(&first, doomed);
+    let heir = until_it_waits(&second, heir);
+    let release = jam(&first);
+    wake();
+    drop(first);
+    release.set();
+    heir.join().unwrap();
+}
+
+#[test]
+fn a_mutex_passes_over_a_waiter_that_is_abandoned_once_woken() {
+    static MUTEX: Mutex<()> = Mutex::new(());
+    limited(|| {
+        let unlocks: [fn(MutexGuard<'_, ()>); 3] = [
+            |guard| drop(guard),
+            |guard| MutexGuard::unlock_fair(guard),
+            |guard| {
+                drop(guard);
+                MutexGuard::unlock_fair(MUTEX.lock());
+            },
+        ];
+        for unlock in unlocks {
+            let (guard, lock) = (MUTEX.lock(), || drop(MUTEX.lock()));
+            abandon_once_woken(lock, lock, || unlock(guard));
+            assert!(MUTEX.try_lock().is_some());
+        }
+    });
+}
+
+#[test]
+fn a_rwlock_passes_over_a_waiter_that_is_abandoned_once_woken() {
+    static LOCK: RwLock<()> = RwLock::new(());
+    limited(|| {
+        let (read, write): (fn(), fn()) = (|| drop(LOCK.read()), || drop(LOCK.write()));
+        for (doomed, heir) in [(read, write), (write, write)] {
+            let guard = LOCK.write();
+            abandon_once_woken(doomed, heir, || drop(guard));
+        }
+        for heir in [read, write] {
+            let guard = LOCK.read();
+            abandon_once_woken(write, heir, || drop(guard));
+        }
+        assert!(LOCK.try_write().is_some());
+    });
+}
+
+#[test]
+fn a_once_passes_over_a_waiter_that_is_abandoned_once_woken() {
+    static ONCE: Once = Once::new();
+    limited(|| {
+        let (runtime, (finish, finished)) = (runtime(1), gmp::chan::bounded::<()>(0));
+        let first = until_it_waits(&runtime, move || ONCE.call_once(|| _ = finished.recv()));
+        let call = || ONCE.call_once(|| unreachable!());
+        abandon_once_woken(call, call, || {
+            drop(finish);
+            first.join().unwrap();
+        });
+    });
+}
+
+#[test]
+fn a_semaphore_passes_over_a_waiter_that_is_abandoned_once_woken() {
+    static GATE: Semaphore = Semaphore::new(0);
+    limited(|| {
+        let acquire = || drop(GATE.acquire());
+        abandon_once_woken(acquire, acquire, || GATE.add_permits(1));
+        assert_eq!(GATE.available_permits(), 1);
+    });
+}
+
+#[test]
+fn a_notification_passes_over_a_waiter_that_is_abandoned_once_woken() {
+    static SIGNAL: (Mutex<()>, Condvar) = (Mutex::new(()), Condvar::new());
+    limited(|| {
+        let wait = || SIGNAL.1.wait(&mut SIGNAL.0.lock());
+        abandon_once_woken(wait, wait, || assert!(SIGNAL.1.notify_one()));
     });
 }
