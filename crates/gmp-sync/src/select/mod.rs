@@ -15,10 +15,10 @@ use crate::chan::{Readiness, Side};
 use crate::patience::{Patience, earlier};
 use crate::waiter::{BID, Outcome, Role, Waiter, Wake};
 use arm::Attempt;
-use gmp_park::{Claim, Park, Reason};
+use gmp_park::{Claim, Park, Reason, Will};
 use std::cell::Cell;
 use std::mem::MaybeUninit;
-use std::ptr;
+use std::{ptr, slice};
 
 /// Which of several ready arms wins.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -128,13 +128,14 @@ impl<P: Park> Selection<'_, '_, P> {
             return Waited::TimedOut;
         }
         let (claim, waker) = (Claim::new(), P::waker());
-        let (mut linked, mut due, mut soonest) = (0, None, 0);
+        let (mut linked, mut due, mut soonest, mut reserves) = (0, None, 0, false);
         for (arm, room) in self.arms.iter().zip(&mut *self.waiters) {
             let role = match arm.end.side() {
                 _ if !patient || self.goal == Goal::Observe => Role::Watch,
                 Side::Send => Role::Reserve,
                 Side::Recv => Role::Transfer,
             };
+            reserves |= role == Role::Reserve;
             let slot = arm.slot_or(self.shared_slot);
             let waiter = &*room.write(Waiter::new(Wake::Parked(waker), role, slot));
             waiter.contested(&claim);
@@ -149,12 +150,38 @@ impl<P: Park> Selection<'_, '_, P> {
             linked += 1;
         }
 
+        // SAFETY: the first `linked` were written above. The pointer keeps clear of a unique borrow
+        // of linked waiters.
+        let waiters: &[Waiter<P>] =
+            unsafe { slice::from_raw_parts(self.waiters.as_ptr().cast(), linked) };
+        let enlisted = || self.arms.iter().zip(waiters);
+        let return_permit = || {
+            for (arm, waiter) in enlisted().filter(|(_, waiter)| waiter.role == Role::Reserve) {
+                // SAFETY: this arm linked it. After the channel's lock the outcome is final, and a
+                // slot that was filled is never read by the abandoned waiter.
+                unsafe {
+                    arm.end.withdraw(waiter);
+                    if waiter.outcome() == Outcome::Served {
+                        arm.end.undo(waiter.slot);
+                    }
+                }
+            }
+        };
+        // SAFETY: only the winner of the claim wakes us, and each use below is the one park for
+        // that. The will moves no value, and works under the channels' locks.
+        let park = |until| unsafe {
+            if reserves {
+                Will::<P>::new(waker, &return_permit).park_until(Reason::Select, until, &claim)
+            } else {
+                P::park_until(Reason::Select, until, &claim)
+            }
+        };
+
         let all_blocked = linked == self.arms.len();
         let mut waited = Waited::Retry;
         if all_blocked && patient {
             let until = earlier(due, patience.deadline());
-            // SAFETY: only the winner of the claim wakes us.
-            unsafe { P::park_until(Reason::Select, until, &claim) };
+            park(until);
             if claim.winner() == Some(Claim::TIMED_OUT) {
                 waited = if until == due {
                     Waited::Due(soonest)
@@ -163,15 +190,13 @@ impl<P: Park> Selection<'_, '_, P> {
                 };
             }
         } else if !claim.bid(BID) {
-            // SAFETY: somebody else has won the claim, and wakes us.
-            unsafe { P::park(Reason::Select) };
+            // Somebody else has won the claim, and wakes us.
+            park(None);
         } else if all_blocked {
             waited = Waited::TimedOut;
         }
 
-        for (position, arm) in self.arms[..linked].iter().enumerate() {
-            // SAFETY: written above. The pointer keeps clear of a unique borrow of linked waiters.
-            let waiter = unsafe { &*self.waiters.as_ptr().add(position).cast::<Waiter<P>>() };
+        for (position, (arm, waiter)) in enlisted().enumerate() {
             match waiter.outcome() {
                 // SAFETY: this arm linked it.
                 Outcome::Unserved => unsafe { arm.end.withdraw(waiter) },

@@ -1,6 +1,6 @@
 //! `select!` and `Select`.
 
-use crate::support::{limited, runtime, scaled};
+use crate::support::{jam, limited, runtime, scaled, single_thread};
 use crate::waiting::{complaint, on_one_and_two_procs, start, until_it_waits};
 use gmp::chan::{self, Receiver, RecvError, Select, Sender, TrySendError};
 use gmp::{select, select_biased};
@@ -298,4 +298,32 @@ fn misuse_of_a_set_panics_with_the_cause_and_loses_no_value() {
     let other = chan::never::<String>();
     assert!(complaint(|| set.select().recv(&other)).contains("receiver that wasn't selected"));
     assert!(receiver.try_iter().eq([1, 2]));
+}
+
+#[test]
+fn a_send_arm_that_is_abandoned_once_woken_releases_its_receiver() {
+    limited(|| {
+        let (doomed, other, (sender, receiver)) = (single_thread(), runtime(1), chan::bounded(0));
+        until_it_waits(&doomed, move || select!(send(sender, 1) -> _ => {}));
+        let release = jam(&doomed);
+        let waiter = until_it_waits(&other, move || receiver.try_recv());
+        drop(doomed);
+        release.set();
+        assert_eq!(waiter.join().unwrap(), Err(chan::TryRecvError::Empty));
+    });
+}
+
+#[test]
+fn a_send_arm_that_is_abandoned_once_woken_frees_its_place_in_the_buffer() {
+    limited(|| {
+        let (doomed, (sender, receiver)) = (single_thread(), chan::bounded(1));
+        sender.send(1).unwrap();
+        let own = sender.clone();
+        until_it_waits(&doomed, move || select!(send(own, 2) -> _ => {}));
+        let release = jam(&doomed);
+        assert_eq!(receiver.recv(), Ok(1));
+        drop(doomed);
+        release.set();
+        assert_eq!(sender.try_send(3), Ok(()));
+    });
 }
