@@ -1,28 +1,33 @@
 //! A first-in, first-out list of waiters that live on their own stacks.
 
 use gmp_park::shim::UnsafeCell;
-use gmp_park::{Claim, Park};
+use gmp_park::{Claim, Park, Will};
 use std::ptr::NonNull;
 
 /// The winning bid for a waiter that must pass an unused event on to those behind it.
 pub(crate) const RELAY: usize = 1;
 const WOKEN: usize = 0;
 
-type Link<P> = Option<NonNull<Waiter<P>>>;
+type Link<P> = Option<NonNull<Waiter<'static, P>>>;
 
-pub(crate) struct Waiter<P: Park> {
+pub(crate) struct Waiter<'a, P: Park> {
     waker: P::Waker,
+    /// Filed if and only if `RELAY` wins the claim and the waiter is woken.
+    pub(crate) will: Will<'a, P>,
     pub(crate) claim: Claim,
     /// Both are touched only through `&mut Queue`.
     ahead: UnsafeCell<Link<P>>,
     behind: UnsafeCell<Link<P>>,
 }
 
-impl<P: Park> Waiter<P> {
-    /// Stands for the caller.
-    pub(crate) fn new() -> Self {
+impl<'a, P: Park> Waiter<'a, P> {
+    /// Stands for the caller. `relay` is called in its place if it is abandoned with that duty.
+    pub(crate) fn new(relay: &'a (dyn Fn() + Sync)) -> Self {
+        let waker = P::waker();
         Self {
-            waker: P::waker(),
+            waker,
+            // SAFETY: `relay` is `Sync`.
+            will: unsafe { Will::new(waker, relay) },
             claim: Claim::new(),
             ahead: UnsafeCell::new(None),
             behind: UnsafeCell::new(None),
@@ -36,7 +41,8 @@ pub(crate) struct Queue<P: Park> {
     len: usize,
 }
 
-// SAFETY: a waker is `Send`, a claim is `Sync`, and only the queue's holder touches the links.
+// SAFETY: a waker is `Send`, a claim is `Sync`, any thread may file a will, and only the queue's
+// holder touches the links.
 unsafe impl<P: Park> Send for Queue<P> {}
 
 impl<P: Park> Queue<P> {
@@ -55,8 +61,8 @@ impl<P: Park> Queue<P> {
     /// # Safety
     ///
     /// `waiter` is new, and stays in place until it has been woken or passed to `remove`.
-    pub(crate) unsafe fn push(&mut self, waiter: &Waiter<P>) {
-        let (last, new) = (self.last, Some(NonNull::from(waiter)));
+    pub(crate) unsafe fn push(&mut self, waiter: &Waiter<'_, P>) {
+        let (last, new) = (self.last, Some(NonNull::from(waiter).cast()));
         // SAFETY: `last` is queued, and `new` is about to be.
         unsafe {
             self.join(last, new);
@@ -70,10 +76,10 @@ impl<P: Park> Queue<P> {
     /// # Safety
     ///
     /// `waiter` was pushed on this queue.
-    pub(crate) unsafe fn remove(&mut self, waiter: &Waiter<P>) {
+    pub(crate) unsafe fn remove(&mut self, waiter: &Waiter<'_, P>) {
         // SAFETY: `&mut self` gives us its links.
         let ahead = waiter.ahead.with_mut(|link| unsafe { (*link).take() });
-        if ahead.is_some() || self.first == Some(NonNull::from(waiter)) {
+        if ahead.is_some() || self.first == Some(NonNull::from(waiter).cast()) {
             // SAFETY: as above, and the neighbours of a queued waiter are queued.
             unsafe { self.join(ahead, waiter.behind.with(|link| *link)) };
             self.len -= 1;
@@ -107,9 +113,19 @@ impl<P: Park> Queue<P> {
             let waiter = unsafe { self.first?.as_ref() };
             // SAFETY: it is in this queue.
             unsafe { self.remove(waiter) };
-            let won = waiter.claim.bid(if self.len > 0 { RELAY } else { WOKEN });
-            // SAFETY: we won the claim, so the wait lasts until we end it.
-            if won && !unsafe { P::is_abandoned(waiter.waker) } {
+            let bid = if self.len > 0 { RELAY } else { WOKEN };
+            if !waiter.claim.bid(bid) {
+                continue;
+            }
+            // SAFETY: we won the claim, so the wait lasts until we end it. A waiter that finds
+            // `RELAY` there revokes its will.
+            let will_run = unsafe {
+                match bid {
+                    RELAY => waiter.will.file(),
+                    _ => !P::is_abandoned(waiter.waker),
+                }
+            };
+            if will_run {
                 return Some(waiter.waker);
             }
         }

@@ -107,7 +107,7 @@ struct Waiting<P: Park> {
 
 pub(crate) struct Readiness<P: Park> {
     sides: [Side; 2],
-    /// The innermost lock: nothing is locked or woken while it is held.
+    /// Nothing is woken while it is held, and nothing is locked except to file a will.
     waiting: Mutex<Waiting<P>>,
 }
 
@@ -161,7 +161,8 @@ impl<P: Park> Readiness<P> {
         if !waiting.watched {
             return Waited::Unwatched;
         }
-        let waiter = Waiter::new();
+        let relay = || self.relay(direction);
+        let waiter = Waiter::new(&relay);
         // SAFETY: a park does not unwind, and ends by a wake-up or by the timeout handled below.
         unsafe { waiting.queues[direction as usize].push(&waiter) };
         drop(waiting);
@@ -177,7 +178,11 @@ impl<P: Park> Readiness<P> {
                 unsafe { self.lock().queues[direction as usize].remove(&waiter) };
                 Waited::TimedOut
             }
-            Some(RELAY) => Waited::FirstOfMany,
+            Some(RELAY) => {
+                // SAFETY: `release` filed it before it gave out our wake-up.
+                unsafe { waiter.will.revoke(reason) };
+                Waited::FirstOfMany
+            }
             _ => Waited::Changed,
         }
     }

@@ -1,7 +1,8 @@
 //! Sockets among busy goroutines, threads and runtimes.
 
 use super::*;
-use crate::support::{isolated, scaled};
+use crate::support::{isolated, jam, scaled, single_thread};
+use crate::waiting::until_it_waits;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
@@ -139,5 +140,29 @@ fn an_abandoned_reader_does_not_swallow_another_runtimes_event() {
         settle();
         peer.write_all(&[7]).unwrap();
         assert_eq!(reader.join().unwrap(), 7);
+    });
+}
+
+#[test]
+fn an_event_passes_over_a_reader_that_is_abandoned_once_woken() {
+    limited(|| {
+        let (doomed, other) = (single_thread(), single_thread());
+        let ((stream, mut peer), (marker, mut marker_peer)) = (pair(), pair());
+        // The socket joins the poller of the runtime that stays.
+        stream.set_read_timeout(Some(BRIEF)).unwrap();
+        assert_eq!(kind(other.run(|| read_byte(&stream))), ErrorKind::TimedOut);
+        stream.set_read_timeout(None).unwrap();
+        let own = stream.try_clone().unwrap();
+        until_it_waits(&doomed, move || read_byte(own));
+        let heir = until_it_waits(&other, move || read_byte(stream));
+        let marked = until_it_waits(&other, move || read_byte(marker));
+        let release = jam(&doomed);
+        peer.write_all(&[7]).unwrap();
+        // Once a later event has been served, so has that one.
+        marker_peer.write_all(&[0]).unwrap();
+        marked.join().unwrap().unwrap();
+        drop(doomed);
+        release.set();
+        assert_eq!(heir.join().unwrap().unwrap(), 7);
     });
 }
