@@ -122,7 +122,7 @@ impl<T, P: Park> Future for SendFuture<'_, T, P> {
                 entry.value.set(Some(value));
                 entry.waker.swap(&waker);
                 // SAFETY: the entry holds the value, and is freed only after `withdraw`.
-                unsafe { chan.state.link(Side::Send, &entry.waiter, false) };
+                unsafe { chan.state.link(Side::Send, &entry.waiter, None) };
                 Poll::Pending
             }
         }
@@ -180,7 +180,7 @@ impl<T, P: Park> Future for RecvFuture<'_, T, P> {
                 && waiter.is_linked()
             {
                 match chan.state.readiness(Side::Recv, None) {
-                    _ if waiter.promised.get() => break 'wait None,
+                    _ if waiter.promised.get().is_some() => break 'wait None,
                     Readiness::Blocked(due) => break 'wait due,
                     // SAFETY: it is linked on no other channel or side.
                     Readiness::Ready => unsafe { chan.state.unlink(Side::Recv, waiter) },
@@ -191,7 +191,10 @@ impl<T, P: Park> Future for RecvFuture<'_, T, P> {
                 Take::Closed => Err(RecvError),
                 pending => {
                     let waiter = &this.place.get_or_insert_with(Place::new).entry().waiter;
-                    let promised = matches!(pending, Take::Promised);
+                    let promised = match pending {
+                        Take::Promised(ticket) => Some(ticket),
+                        _ => None,
+                    };
                     // SAFETY: a receiving future's slot is never used, and the entry is unlinked
                     // before it is freed.
                     unsafe { chan.state.link(Side::Recv, waiter, promised) };

@@ -1,6 +1,7 @@
 //! The right to send one value without waiting.
 
 use super::{Chan, SendError};
+use crate::waiter::Ticket;
 use gmp_park::Park;
 use std::fmt;
 use std::mem::ManuallyDrop;
@@ -10,8 +11,9 @@ use std::mem::ManuallyDrop;
 pub(super) enum Backing {
     /// A place in the buffer.
     Buffer,
-    /// A receiver, which stays parked until the permit is used or the channel closes.
-    Receiver,
+    /// The receiver with this ticket, which stays parked until the permit is used or the channel
+    /// closes.
+    Receiver(Ticket),
 }
 
 /// What a select's send arm holds from winning until its value has been computed. Dropping it gives

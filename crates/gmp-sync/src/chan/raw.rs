@@ -4,7 +4,7 @@ use super::state::{Locked, Owners, Readiness, Side, State, Status, Take};
 use super::{Clock, Permit, Receiver, RecvTimeoutError, SendTimeoutError, Sender, TrySendError};
 use crate::patience::{Patience, earlier};
 use crate::spin::{Spin, SpinGuard};
-use crate::waiter::{self, Held, Outcome, Waiter};
+use crate::waiter::{self, Held, Outcome, Ticket, Waiter};
 use gmp_park::{Park, Reason};
 use std::marker::PhantomData;
 use std::mem;
@@ -113,7 +113,7 @@ impl<T, P: Park> Chan<T, P> {
     ) -> Result<(), SendTimeoutError<T>> {
         if state.receivers.is_empty() && state.status == Status::Open {
             let mut slot = Some(value);
-            self.wait(Held::new(state), Side::Send, false, &mut slot, None);
+            self.wait(Held::new(state), Side::Send, None, &mut slot, None);
             let Some(unsent) = slot else { return Ok(()) };
             (state, value) = (self.state(), unsent);
         } else if state.buffer.is_empty()
@@ -145,7 +145,7 @@ impl<T, P: Park> Chan<T, P> {
                     return Err(SendTimeoutError::Disconnected(value));
                 }
             };
-            let outcome = self.wait(chan, Side::Send, false, &mut slot, patience.deadline());
+            let outcome = self.wait(chan, Side::Send, None, &mut slot, patience.deadline());
             value = match slot {
                 None => return Ok(()),
                 Some(value) if outcome == Outcome::Retry => value,
@@ -181,7 +181,7 @@ impl<T, P: Park> Chan<T, P> {
     ) -> Result<T, RecvTimeoutError> {
         let mut slot = None;
         if state.senders.is_empty() && state.status == Status::Open {
-            self.wait(Held::new(state), Side::Recv, false, &mut slot, None);
+            self.wait(Held::new(state), Side::Recv, None, &mut slot, None);
         } else if state.buffer.is_empty()
             && let Some(sender) = state.senders.pop_plain()
         {
@@ -209,9 +209,9 @@ impl<T, P: Park> Chan<T, P> {
             let (promised, due, until) = match chan.take() {
                 Take::Value(value) => return Ok(value),
                 Take::Closed => return Err(RecvTimeoutError::Disconnected),
-                Take::Promised => (true, None, None),
+                Take::Promised(ticket) => (Some(ticket), None, None),
                 Take::Empty(due) if patience.remains() => {
-                    (false, due, earlier(due, patience.deadline()))
+                    (None, due, earlier(due, patience.deadline()))
                 }
                 Take::Empty(_) => return Err(RecvTimeoutError::Timeout),
             };
@@ -231,7 +231,7 @@ impl<T, P: Park> Chan<T, P> {
         &self,
         mut chan: Locked<'_, T, P>,
         side: Side,
-        promised: bool,
+        promised: Option<Ticket>,
         slot: &mut Option<T>,
         deadline: Option<Instant>,
     ) -> Outcome {

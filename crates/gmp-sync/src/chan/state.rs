@@ -5,11 +5,11 @@
 //! - A parked receiver is handed its value. A future's value goes through the buffer, even past the
 //!   capacity, so that dropping the future leaves it for the next receiver.
 //! - A select's send arm has no value until it has won, so it gets a [`Permit`]. That stands for a
-//!   place in the buffer or, failing that, for one receiver in the `promised` list.
+//!   place in the buffer or, failing that, for its own receiver in the `promised` list.
 
 use super::permit::{Backing, Permit};
 use super::{Chan, Clock, TrySendError};
-use crate::waiter::{Claimed, Held, List, Outcome, Role, Waiter};
+use crate::waiter::{Claimed, Held, List, Outcome, Role, Ticket, Waiter};
 use gmp_park::Park;
 use std::collections::VecDeque;
 use std::time::Instant;
@@ -39,7 +39,7 @@ pub(super) enum Take<T> {
     Value(T),
     Closed,
     /// A select has been told to send. The receiver must join `promised` before it unlocks.
-    Promised,
+    Promised(Ticket),
     /// Nothing, and nothing by itself before this instant.
     Empty(Option<Instant>),
 }
@@ -62,6 +62,8 @@ pub(super) struct State<T, P: Park> {
     pub(super) senders: List<P>,
     pub(super) buffer: VecDeque<T>,
     promised: List<P>,
+    /// The latest that was given out.
+    ticket: Ticket,
     pub(super) capacity: Option<usize>,
     pub(super) owners: Owners,
     pub(super) clock: Option<Clock<T>>,
@@ -87,6 +89,7 @@ impl<T, P: Park> State<T, P> {
             senders: List::new(),
             buffer: VecDeque::new(),
             promised: List::new(),
+            ticket: Ticket::MIN,
             capacity,
             owners: Owners {
                 senders: u64::from(!timed),
@@ -134,6 +137,12 @@ impl<T, P: Park> State<T, P> {
         }
     }
 
+    /// If a ticket comes round while it is still out, two permits at worst swap their receivers.
+    fn next_ticket(&mut self) -> Ticket {
+        self.ticket = self.ticket.checked_add(1).unwrap_or(Ticket::MIN);
+        self.ticket
+    }
+
     #[inline]
     fn list(&mut self, side: Side) -> &mut List<P> {
         match side {
@@ -166,9 +175,9 @@ impl<T, P: Park> State<T, P> {
     /// As for [`List::push`]. The slot is an `Option<T>`, which holds a value if and only if the
     /// waiter sends, or else an empty `Option<Permit>` if its role is to reserve.
     #[inline]
-    pub(super) unsafe fn link(&mut self, side: Side, waiter: &Waiter<P>, promised: bool) {
+    pub(super) unsafe fn link(&mut self, side: Side, waiter: &Waiter<P>, promised: Option<Ticket>) {
         waiter.promised.set(promised);
-        let list = if promised {
+        let list = if promised.is_some() {
             &mut self.promised
         } else {
             self.list(side)
@@ -181,7 +190,7 @@ impl<T, P: Park> State<T, P> {
     ///
     /// `waiter` was last linked on this side of this channel, if ever.
     pub(super) unsafe fn unlink(&mut self, side: Side, waiter: &Waiter<P>) {
-        let list = if waiter.promised.get() {
+        let list = if waiter.promised.get().is_some() {
             &mut self.promised
         } else {
             self.list(side)
@@ -272,9 +281,8 @@ impl<T, P: Park> Locked<'_, T, P> {
             return Take::Value(value);
         }
         if let Some(sender) = self.claim(Side::Send) {
-            return self
-                .admit(sender, Backing::Receiver)
-                .map_or(Take::Promised, Take::Value);
+            let value = self.admit(sender, |state| Backing::Receiver(state.next_ticket()));
+            return value.map_or_else(|| Take::Promised(self.state.ticket), Take::Value);
         }
         match self.state.status {
             Status::Open => Take::Empty(None),
@@ -300,8 +308,13 @@ impl<T, P: Park> Locked<'_, T, P> {
 
     /// Ends a sender's wait: takes its value or, if it has none yet, gives it a permit.
     #[inline]
-    fn admit(&mut self, sender: Claimed<P>, backing: Backing) -> Option<T> {
+    fn admit(
+        &mut self,
+        sender: Claimed<P>,
+        backing: impl FnOnce(&mut State<T, P>) -> Backing,
+    ) -> Option<T> {
         let value = if sender.role == Role::Reserve {
+            let backing = backing(&mut self.state);
             let permit = Some(self.issue(backing));
             // SAFETY: this role's slot has room for a permit, and is the winner's to fill.
             unsafe { sender.slot.cast::<Option<Permit<T, P>>>().write(permit) };
@@ -319,7 +332,7 @@ impl<T, P: Park> Locked<'_, T, P> {
         while self.state.has_room()
             && let Some(sender) = self.claim(Side::Send)
         {
-            if let Some(value) = self.admit(sender, Backing::Buffer) {
+            if let Some(value) = self.admit(sender, |_| Backing::Buffer) {
                 self.accept(value);
             }
         }
@@ -340,9 +353,10 @@ impl<T, P: Park> Locked<'_, T, P> {
             return Some(self.issue(Backing::Buffer));
         }
         let receiver = self.claim(Side::Recv)?;
-        receiver.promised.set(true);
+        let ticket = self.state.next_ticket();
+        receiver.promised.set(Some(ticket));
         self.state.promised.adopt(receiver);
-        Some(self.issue(Backing::Receiver))
+        Some(self.issue(Backing::Receiver(ticket)))
     }
 
     /// Uses up a permit, to send `value` or to send nothing. A closed channel returns the value.
@@ -357,7 +371,7 @@ impl<T, P: Park> Locked<'_, T, P> {
                 None
             }
             // There is none if a future was dropped or a waiter abandoned meanwhile.
-            Backing::Receiver => self.state.promised.claim(),
+            Backing::Receiver(ticket) => self.state.promised.claim_promised(ticket),
         };
         match (receiver, value) {
             (Some(receiver), Some(value)) => self.deliver(receiver, value),
@@ -386,7 +400,7 @@ impl<T, P: Park> Locked<'_, T, P> {
                 self.state.list(other).wake_watchers(&mut self.wakeups);
             }
             // SAFETY: the caller's promise.
-            unsafe { self.state.link(side, waiter, false) };
+            unsafe { self.state.link(side, waiter, None) };
         }
         readiness
     }

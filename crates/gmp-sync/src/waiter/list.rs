@@ -1,6 +1,6 @@
 //! The intrusive list of waiters, and how one is won.
 
-use super::{BID, Claimed, Link, Outcome, Plain, Role, Waiter, Wake, Wakeups};
+use super::{BID, Claimed, Link, Outcome, Plain, Role, Ticket, Waiter, Wake, Wakeups};
 use gmp_park::Park;
 use std::ptr::{self, NonNull};
 
@@ -125,6 +125,15 @@ impl<P: Park> List<P> {
             if let Some(waiter) = unsafe { self.bid(self.head?) } {
                 return Some(waiter);
             }
+        }
+    }
+
+    /// Wins the receiver that holds `ticket`, if it is still here.
+    pub(crate) fn claim_promised(&mut self, ticket: Ticket) -> Option<Claimed<P>> {
+        // SAFETY: a linked waiter is alive, and the one that is found is in this list.
+        unsafe {
+            let mut members = self.members();
+            self.bid(members.find(|member| member.as_ref().promised.get() == Some(ticket))?)
         }
     }
 

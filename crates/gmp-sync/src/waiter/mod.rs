@@ -15,6 +15,7 @@ use crate::spin::SpinGuard;
 use gmp_park::shim::UnsafeCell;
 use gmp_park::{Claim, Park, Reason, Will};
 use std::cell::Cell;
+use std::num::NonZeroU32;
 use std::ops::Deref;
 use std::ptr::{self, NonNull};
 use std::task::Waker;
@@ -24,6 +25,9 @@ use std::time::Instant;
 pub(crate) const BID: usize = 0;
 
 type Link<P> = Option<NonNull<Waiter<P>>>;
+
+/// Pairs a permit with the receiver that it stands for.
+pub(crate) type Ticket = NonZeroU32;
 
 /// How a wait ended.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -64,8 +68,8 @@ pub(crate) struct Waiter<P: Park> {
     /// An `Option` of the value or the permit.
     pub(crate) slot: *mut (),
     pub(crate) role: Role,
-    /// Whether its list is a channel's list of promised receivers.
-    pub(crate) promised: Cell<bool>,
+    /// The permit that it waits for, if its list is a channel's list of promised receivers.
+    pub(crate) promised: Cell<Option<Ticket>>,
     linked: Cell<bool>,
     outcome: UnsafeCell<Outcome>,
 }
@@ -80,7 +84,7 @@ impl<P: Park> Waiter<P> {
             wake,
             slot,
             role,
-            promised: Cell::new(false),
+            promised: Cell::new(None),
             linked: Cell::new(false),
             outcome: UnsafeCell::new(Outcome::Unserved),
         }

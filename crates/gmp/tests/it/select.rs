@@ -327,3 +327,21 @@ fn a_send_arm_that_is_abandoned_once_woken_frees_its_place_in_the_buffer() {
         assert_eq!(sender.try_send(3), Ok(()));
     });
 }
+
+#[test]
+fn a_slow_send_arm_holds_up_only_its_own_receiver() {
+    limited(|| {
+        let runtime = runtime(1);
+        let ((sender, receiver), (feed, input)) = (chan::bounded(0), chan::bounded(0));
+        let (slow, own) = (sender.clone(), receiver.clone());
+        let first = until_it_waits(&runtime, move || own.recv());
+        until_it_waits(
+            &runtime,
+            move || select!(send(slow, input.recv().unwrap()) -> _ => {}),
+        );
+        until_it_waits(&runtime, move || select!(send(sender, 2) -> _ => {}));
+        assert_eq!(receiver.try_recv(), Ok(2));
+        feed.send(1).unwrap();
+        assert_eq!(first.join().unwrap(), Ok(1));
+    });
+}
