@@ -1,7 +1,8 @@
 //! Channels that deliver the time.
 //!
 //! They hold a due time and nothing else: a receiver parks until then. Making, resetting or
-//! dropping one involves no scheduler, and no tick is ever in flight to arrive after a reset.
+//! dropping one involves no scheduler, and no tick is ever in flight to arrive after a reset. For a
+//! [`Select`](crate::chan::Select), it is `select()` that counts as the receive.
 
 use crate::chan::{Chan, Clock, Receiver};
 use gmp_park::{Park, Threads};

@@ -324,7 +324,10 @@ impl<T, P: Park> Chan<T, P> {
             .clock
             .as_mut()
             .map(|clock| mem::replace(clock, new));
+        // It holds only ticks that a select has put back.
+        let unreceived = mem::take(&mut chan.state.buffer);
         chan.rouse();
-        old.is_some_and(|old| old.due.is_some())
+        drop(chan);
+        !unreceived.is_empty() || old.is_some_and(|old| old.due.is_some())
     }
 }

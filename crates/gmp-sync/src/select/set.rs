@@ -265,6 +265,9 @@ impl Drop for Slot {
 /// The operation that a [`Select`] committed to. Complete it soon with [`send`](Self::send) or
 /// [`recv`](Self::recv): a receiver may be parked until then.
 ///
+/// A receive takes effect when it is selected. So a timer that is reset or stopped while this value
+/// exists counts the tick as received, and does not withdraw it.
+///
 /// # Panics
 ///
 /// Dropping it uncompleted undoes the operation, and then panics.

@@ -92,6 +92,19 @@ fn no_stale_tick_follows_a_reset_or_a_stop() {
 }
 
 #[test]
+fn a_reset_or_a_stop_withdraws_a_tick_that_a_select_has_put_back() {
+    let withdrawals: [fn(&Timer) -> bool; 2] = [Timer::stop, |timer| timer.reset(HOUR)];
+    for withdraw in withdrawals {
+        let (timer, mut set) = (Timer::new(Duration::ZERO), chan::Select::new());
+        set.recv(timer.receiver());
+        assert!(complaint(|| drop(set.select())).contains("without completing"));
+        let was_pending = withdraw(&timer);
+        assert_eq!(timer.receiver().try_recv(), Err(TryRecvError::Empty));
+        assert!(was_pending);
+    }
+}
+
+#[test]
 fn a_reset_reaches_a_receiver_that_already_waits() {
     limited(|| {
         let (runtime, timer) = (runtime(1), Timer::new(HOUR));
