@@ -37,7 +37,7 @@ impl std::error::Error for Error {}
 struct Node<P: Park> {
     done: Receiver<(), P>,
     deadline: Option<Instant>,
-    /// By address. `None` once the node has been cancelled.
+    /// By address. `None` once the node and all of its descendants have been cancelled.
     children: Spin<Option<BTreeMap<usize, Arc<Self>>>>,
 }
 
@@ -60,11 +60,13 @@ impl<P: Park> Node<P> {
         }
     }
 
-    /// Cancels this node alone, and moves its children to `orphans`.
-    fn end(&self, orphans: &mut Vec<Arc<Self>>) {
+    /// Cancels this node alone, and adds its children to `found`. It keeps them, so that a cancel
+    /// that overlaps this one finds them too.
+    fn end(&self, found: &mut Vec<Arc<Self>>) {
         self.close_if(|clock| !clock.is_due());
-        let children = self.children.lock().take();
-        orphans.extend(children.into_iter().flat_map(BTreeMap::into_values));
+        if let Some(children) = &*self.children.lock() {
+            found.extend(children.values().cloned());
+        }
     }
 }
 
@@ -119,7 +121,7 @@ impl<P: Park> Context<P> {
             if let Some(children) = &mut *parent.children.lock() {
                 children.insert(node.key(), Arc::clone(&node));
             }
-            // A parent closes its channel before it takes its children, so it cannot be missed.
+            // A parent closes its channel before it looks at its children, so it cannot be missed.
             if self.err() == Some(Error::Canceled) {
                 node.close_if(|_| true);
             }
@@ -175,12 +177,18 @@ pub struct Cancel<P: Park = Threads> {
 }
 
 impl<P: Park> Cancel<P> {
-    /// Ends the context and its descendants, if they have not ended yet.
+    /// Ends the context and its descendants, if they have not ended yet. All have ended when it
+    /// returns, even if another call began first.
     pub fn cancel(&self) {
-        let mut orphans = Vec::new();
-        self.node.end(&mut orphans);
-        while let Some(node) = orphans.pop() {
-            node.end(&mut orphans);
+        let (mut descendants, mut ended) = (Vec::new(), 0);
+        self.node.end(&mut descendants);
+        while let Some(node) = descendants.get(ended).cloned() {
+            node.end(&mut descendants);
+            ended += 1;
+        }
+        for node in descendants.iter().chain([&self.node]) {
+            // Bound to a name, so that they are dropped after the unlock.
+            let _children = node.children.lock().take();
         }
         if let Some(parent) = &self.parent
             && let Some(siblings) = &mut *parent.children.lock()

@@ -4,6 +4,9 @@ use crate::support::limited;
 use crate::waiting::{on_one_and_two_procs, start};
 use gmp::chan::{RecvError, TryRecvError};
 use gmp::context::{Context, Error};
+use std::pin::pin;
+use std::sync::{Arc, Barrier};
+use std::task::{self, Wake, Waker};
 use std::time::{Duration, Instant};
 
 const HOUR: Duration = Duration::from_secs(3600);
@@ -109,5 +112,42 @@ fn a_deep_chain_is_cancelled_and_dropped_on_a_small_stack() {
         };
         let handle = gmp::Builder::new().stack_size(128 << 10).go(chain).unwrap();
         assert_eq!(handle.join().unwrap(), Some(Error::Canceled));
+    });
+}
+
+#[test]
+fn a_cancel_that_overlaps_another_returns_with_every_descendant_cancelled() {
+    /// Holds up the cancel that wakes it, between two meetings.
+    struct Stall(Barrier);
+    impl Wake for Stall {
+        fn wake(self: Arc<Self>) {
+            self.0.wait();
+            self.0.wait();
+        }
+    }
+    limited(|| {
+        // The stalled cancel is that of the same context, or of one below it.
+        for stalled in [0, 1] {
+            let (root, cancel_root) = Context::background().with_cancel();
+            let (branch, cancel_branch) = root.with_cancel();
+            let (twig, _keep) = branch.with_cancel();
+            let (leaf, _keep) = twig.with_cancel();
+            let stall = Arc::new(Stall(Barrier::new(2)));
+            let (waker, mut done) = (Waker::from(stall.clone()), pin!(twig.done().recv_async()));
+            assert!(
+                done.as_mut()
+                    .poll(&mut task::Context::from_waker(&waker))
+                    .is_pending()
+            );
+            let seen = std::thread::scope(|scope| {
+                scope.spawn(|| [&cancel_root, &cancel_branch][stalled].cancel());
+                stall.0.wait();
+                cancel_root.cancel();
+                let seen = leaf.err();
+                stall.0.wait();
+                seen
+            });
+            assert_eq!(seen, Some(Error::Canceled));
+        }
     });
 }
