@@ -43,16 +43,17 @@ impl Neglect {
         since: 0,
     };
 
-    /// Counts an unlock, and says whether the waiter is overdue. It reads the clock ever more
-    /// rarely, since many unlocks within the limit mean short critical sections.
-    fn is_overdue(&mut self) -> bool {
+    /// Counts an unlock, and says whether the waiter is overdue. While the waiter is on its way it
+    /// reads the clock ever more rarely, since many unlocks within the limit mean short critical
+    /// sections. Those may grow, so it always does if the waiter has gone back to sleep.
+    fn is_overdue(&mut self, asleep: bool) -> bool {
         static EPOCH: LazyLock<Instant> = LazyLock::new(Instant::now);
         self.unlocks = self.unlocks.wrapping_add(1);
         if cfg!(loom) {
             // A model cannot depend on the clock.
             return self.unlocks > 1;
         }
-        if !self.unlocks.is_power_of_two() && !self.unlocks.is_multiple_of(64) {
+        if !asleep && !self.unlocks.is_power_of_two() && !self.unlocks.is_multiple_of(16) {
             return false;
         }
         let now = EPOCH.elapsed().as_micros() as u32;
@@ -216,7 +217,8 @@ impl<P: Park> RawMutex<P> {
 
     #[inline(never)]
     fn release_contended(&self, fair: bool) {
-        let hand_over = fair || self.with_neglect(Neglect::is_overdue);
+        let asleep = self.state.load(Relaxed) & WOKEN == 0;
+        let hand_over = fair || self.with_neglect(|neglect| neglect.is_overdue(asleep));
         let leave_to_woken = |state| {
             let next = if hand_over {
                 state | HANDED

@@ -70,6 +70,42 @@ fn a_waiter_overtakes_a_goroutine_that_relocks_in_a_tight_loop() {
 }
 
 #[test]
+fn a_waiter_is_not_passed_over_for_long_when_quick_sections_turn_slow() {
+    static MUTEX: Mutex<()> = Mutex::new(());
+    /// `None` if the quick sections were slow enough for a hand-over.
+    fn slow_sections() -> Option<usize> {
+        let (runtime, mut guard) = (single_thread(), MUTEX.try_lock());
+        let waiter = until_it_waits(&runtime, || drop(MUTEX.lock()));
+        let release = jam(&runtime);
+        for _ in 0..65 {
+            drop(guard);
+            guard = MUTEX.try_lock();
+        }
+        release.set();
+        let mut sections = 0;
+        while guard.is_some() {
+            sections += 1;
+            gmp::sleep(5 * BRIEF);
+            // The waiter has a turn during each section, and none between two.
+            runtime.run(|| ());
+            let release = jam(&runtime);
+            drop(guard);
+            guard = MUTEX.try_lock();
+            release.set();
+        }
+        waiter.join().unwrap();
+        (sections > 0).then_some(sections)
+    }
+    limited(|| {
+        let sections = std::iter::repeat_with(slow_sections)
+            .flatten()
+            .next()
+            .unwrap();
+        assert!(sections <= 2, "it waited for {sections} slow sections");
+    });
+}
+
+#[test]
 fn timed_locks_give_up_and_leave_the_lock_usable() {
     on_one_and_two_procs(|| {
         let (mutex, lock) = (Mutex::new(()), RwLock::new(()));
