@@ -4,10 +4,16 @@ use super::sys;
 use crate::Parker;
 use crate::io::perform;
 use gmp_netpoll::{Direction, Source};
-use socket2::SockRef;
+use socket2::{SockAddr, SockRef};
 use std::io::{self, PipeReader};
+use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::sync::{Arc, OnceLock};
+
+/// A duplicate of the descriptor may have put it back into blocking mode.
+pub(super) const RECEIVE: libc::c_int = libc::MSG_DONTWAIT;
+pub(super) const PEEK: libc::c_int = RECEIVE | libc::MSG_PEEK;
+pub(super) const SEND: libc::c_int = libc::MSG_DONTWAIT | libc::MSG_NOSIGNAL;
 
 /// A `std` socket in non-blocking mode. Clones share it, as they share its kernel state in `std`.
 pub(super) struct Socket<T>(Arc<Source<T, Parker>>);
@@ -98,6 +104,19 @@ impl<T: AsFd + From<OwnedFd>> Socket<T> {
         call: impl FnMut(&T) -> io::Result<R>,
     ) -> io::Result<R> {
         perform(|poller| self.0.run(direction, poller, call))
+    }
+
+    /// Waits for data, and returns its length and, for a datagram, its sender.
+    pub(super) fn receive(
+        &self,
+        buffer: &mut [u8],
+        flags: libc::c_int,
+    ) -> io::Result<(usize, SockAddr)> {
+        // SAFETY: the layouts are the same, and the kernel writes only initialised bytes.
+        let buffer = unsafe { &mut *(std::ptr::from_mut(buffer) as *mut [MaybeUninit<u8>]) };
+        self.run(Direction::Read, |socket| {
+            SockRef::from(socket).recv_from_with_flags(buffer, flags)
+        })
     }
 
     pub(super) fn close(&self) -> io::Result<()> {

@@ -1,6 +1,6 @@
 //! Reads and writes on TCP and Unix streams.
 
-use super::socket::Socket;
+use super::socket::{RECEIVE, SEND, Socket};
 use crate::io::perform;
 use gmp_netpoll::Direction;
 use socket2::SockRef;
@@ -9,10 +9,6 @@ use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 
 /// `IOV_MAX` on Linux, macOS and the BSDs.
 const MAX_SLICES: usize = 1024;
-
-/// A duplicate of the descriptor may have put it back into blocking mode.
-const RECEIVE: libc::c_int = libc::MSG_DONTWAIT;
-const SEND: libc::c_int = libc::MSG_DONTWAIT | libc::MSG_NOSIGNAL;
 
 pub(super) trait Stream: AsFd + AsRawFd + From<OwnedFd> {
     /// Whether a short transfer shows that the next would block.

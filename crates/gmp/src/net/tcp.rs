@@ -1,7 +1,7 @@
 //! TCP.
 
 use super::resolve::try_each;
-use super::socket::Socket;
+use super::socket::{PEEK, Socket};
 use super::sys;
 use crate::context::{self, Context};
 use gmp_netpoll::Direction;
@@ -130,7 +130,7 @@ impl TcpStream {
 
     /// Waits for data, and reads it without taking it from the socket.
     pub fn peek(&self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.0.run(Direction::Read, |socket| socket.peek(buffer))
+        Ok(self.0.receive(buffer, PEEK)?.0)
     }
 
     forward! {

@@ -1,15 +1,21 @@
 //! UDP.
 
 use super::resolve::{no_address, resolve, try_each};
-use super::socket::Socket;
-use gmp_netpoll::Direction::{Read, Write};
-use std::io;
+use super::socket::{PEEK, RECEIVE, SEND, Socket};
+use gmp_netpoll::Direction::Write;
+use socket2::{SockAddr, SockRef};
+use std::io::{self, ErrorKind};
 use std::net::{self, Ipv4Addr, Ipv6Addr, SocketAddr, ToSocketAddrs};
 
 /// A UDP socket, like [`std::net::UdpSocket`].
 pub struct UdpSocket(Socket<net::UdpSocket>);
 
 socket!(UdpSocket, net::UdpSocket);
+
+fn with_ip_sender((length, sender): (usize, SockAddr)) -> io::Result<(usize, SocketAddr)> {
+    let not_ip = || io::Error::new(ErrorKind::InvalidInput, "the socket is not an IP socket");
+    Ok((length, sender.as_socket().ok_or_else(not_ip)?))
+}
 
 impl UdpSocket {
     /// Binds to the first of `address`'s addresses that works.
@@ -26,33 +32,37 @@ impl UdpSocket {
 
     /// Sends a datagram to the first of `address`'s addresses.
     pub fn send_to<A: ToSocketAddrs>(&self, buffer: &[u8], address: A) -> io::Result<usize> {
-        let address = resolve(address)?.next().ok_or_else(no_address)?;
-        self.0.run(Write, |socket| socket.send_to(buffer, address))
+        let address = resolve(address)?.next().ok_or_else(no_address)?.into();
+        self.0.run(Write, |socket| {
+            SockRef::from(socket).send_to_with_flags(buffer, &address, SEND)
+        })
     }
 
     /// Waits for a datagram, and returns its length and sender. What does not fit is lost.
     pub fn recv_from(&self, buffer: &mut [u8]) -> io::Result<(usize, SocketAddr)> {
-        self.0.run(Read, |socket| socket.recv_from(buffer))
+        self.0.receive(buffer, RECEIVE).and_then(with_ip_sender)
     }
 
     /// [`recv_from`](Self::recv_from), but the datagram stays queued.
     pub fn peek_from(&self, buffer: &mut [u8]) -> io::Result<(usize, SocketAddr)> {
-        self.0.run(Read, |socket| socket.peek_from(buffer))
+        self.0.receive(buffer, PEEK).and_then(with_ip_sender)
     }
 
     /// Sends a datagram to the connected peer.
     pub fn send(&self, buffer: &[u8]) -> io::Result<usize> {
-        self.0.run(Write, |socket| socket.send(buffer))
+        self.0.run(Write, |socket| {
+            SockRef::from(socket).send_with_flags(buffer, SEND)
+        })
     }
 
     /// Waits for a datagram, and returns its length. What does not fit is lost.
     pub fn recv(&self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.0.run(Read, |socket| socket.recv(buffer))
+        Ok(self.0.receive(buffer, RECEIVE)?.0)
     }
 
     /// [`recv`](Self::recv), but the datagram stays queued.
     pub fn peek(&self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.0.run(Read, |socket| socket.peek(buffer))
+        Ok(self.0.receive(buffer, PEEK)?.0)
     }
 
     crate::io::timeouts!(self => self.0.source());

@@ -115,3 +115,26 @@ fn a_listener_has_the_systems_full_backlog() {
     // For a listener, this field holds the backlog.
     assert_eq!(info.tcpi_sacked.to_string(), most.trim());
 }
+
+#[test]
+fn clones_of_a_socket_that_was_converted_to_std_keep_their_deadlines() {
+    on(1, || {
+        let (stream, _peer) = pair();
+        let _plain = std::net::TcpStream::from(stream.try_clone().unwrap());
+        stream.set_read_deadline(soon()).unwrap();
+        assert_eq!(kind(stream.peek(&mut [0])), ErrorKind::TimedOut);
+
+        let receives: [fn(&gmp::net::UdpSocket) -> ErrorKind; 4] = [
+            |socket| kind(socket.recv(&mut [0])),
+            |socket| kind(socket.peek(&mut [0])),
+            |socket| kind(socket.recv_from(&mut [0])),
+            |socket| kind(socket.peek_from(&mut [0])),
+        ];
+        for receive in receives {
+            let socket = gmp::net::UdpSocket::bind("127.0.0.1:0").unwrap();
+            let _plain = std::net::UdpSocket::from(socket.try_clone().unwrap());
+            socket.set_read_deadline(soon()).unwrap();
+            assert_eq!(receive(&socket), ErrorKind::TimedOut);
+        }
+    });
+}
