@@ -253,6 +253,36 @@ fn a_wait_group_may_be_freed_or_used_again_the_moment_that_it_wakes() {
 }
 
 #[test]
+fn a_scope_may_be_freed_the_moment_that_its_owner_wakes() {
+    #[inline(never)]
+    fn run_scope() {
+        let finished = AtomicUsize::new(0);
+        gmp::scope(|scope| (0..2).for_each(|_| _ = scope.go(|| finished.fetch_add(1, SeqCst))));
+        assert_eq!(finished.into_inner(), 2);
+    }
+    /// Covers the stack where the scope was. A late write shows, and a late read finds no waker.
+    #[inline(never)]
+    fn reuse_its_memory() {
+        let mut canary = [0xA5_u8; 2048];
+        std::hint::black_box(&mut canary);
+        gmp::yield_now();
+        assert!(*std::hint::black_box(&canary) == [0xA5; 2048]);
+    }
+    on_one_and_two_procs(|| {
+        for owner in 0..scaled(100, 10) {
+            start(owner, || {
+                for _ in 0..50 {
+                    run_scope();
+                    reuse_its_memory();
+                }
+                // The owner's stack and waker go too.
+                run_scope();
+            })();
+        }
+    });
+}
+
+#[test]
 fn a_wait_group_counts_a_panic_as_done_and_refuses_one_done_too_many() {
     limited(|| {
         let group = WaitGroup::new();

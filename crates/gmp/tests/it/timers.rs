@@ -1,6 +1,6 @@
 //! Sleeping, and channels that deliver the time.
 
-use crate::support::{HANG, limited, run_on, runtime};
+use crate::support::{limited, run_on, runtime};
 use crate::waiting::{complaint, on_one_and_two_procs, start, until_it_waits};
 use gmp::chan::{self, RecvTimeoutError, TryRecvError};
 use gmp::time::{self, Ticker, Timer};
@@ -143,15 +143,22 @@ fn a_ticker_keeps_its_phase_and_drops_the_ticks_that_were_missed() {
 
 #[test]
 fn a_timer_fires_while_its_proc_is_stuck_in_a_call() {
-    for procs in [1, 2] {
-        run_on(procs, || {
-            let (report, fired) = std::sync::mpsc::channel();
-            gmp::go(move || report.send(time::after(100 * BRIEF).recv()));
-            gmp::yield_now();
-            // This blocks the thread without telling the scheduler.
-            assert!(fired.recv_timeout(HANG).unwrap().is_ok());
+    const LONG_CALL: Duration = Duration::from_secs(1);
+    /// Says whether the timer was still to fire when the call began.
+    fn fires_during_the_call() -> bool {
+        let (report, fired) = std::sync::mpsc::channel();
+        let (set, is_set) = chan::bounded(1);
+        gmp::go(move || {
+            set.send(()).unwrap();
+            report.send(time::after(100 * BRIEF).recv().unwrap())
         });
+        is_set.recv().unwrap();
+        let began = Instant::now();
+        // This blocks the thread without telling the scheduler.
+        let due = fired.recv_timeout(LONG_CALL);
+        began < due.expect("the call ended before the timer fired")
     }
+    on_one_and_two_procs(|| while !fires_during_the_call() {});
 }
 
 #[test]
@@ -160,20 +167,18 @@ fn memory_stays_flat_over_a_million_cancelled_timeouts() {
     use crate::memory::memory;
     use crate::support::{isolated, scaled};
 
+    /// One side of each transfer waits, and so sets and cancels one of the runtime's timers.
     fn churn(rounds: usize) {
         let (parent, _cancel) = gmp::context::Context::background().with_cancel();
         let (sender, receiver) = chan::bounded(0);
         gmp::go(move || while sender.send_timeout((), HOUR).is_ok() {});
-        for round in 0..rounds {
+        for _ in 0..rounds {
             let (child, _cancel) = parent.with_timeout(HOUR);
             let timer = Timer::new(HOUR);
-            // These also set and cancel the runtime's timers.
-            if round % scaled(5, 200) == 0 {
-                gmp::select! {
-                    recv(receiver) -> got => got.unwrap(),
-                    recv(child.done()) -> _ => unreachable!(),
-                    recv(timer.receiver()) -> _ => unreachable!(),
-                }
+            gmp::select! {
+                recv(receiver) -> got => got.unwrap(),
+                recv(child.done()) -> _ => unreachable!(),
+                recv(timer.receiver()) -> _ => unreachable!(),
             }
         }
     }
@@ -181,7 +186,8 @@ fn memory_stays_flat_over_a_million_cancelled_timeouts() {
         run_on(1, || {
             churn(1000);
             let before = memory();
-            churn(500_000);
+            // A timer takes at least 24 bytes, so even the smaller count would leak twice the limit.
+            churn(scaled(1_000_000, 100_000));
             let grown = memory().saturating_sub(before);
             assert!(grown < 1 << 20, "{grown} bytes");
         });
