@@ -3,42 +3,13 @@
 #![cfg(loom)]
 
 use gmp_netpoll::{Closed, Direction::Read, Poller, Source, Wait};
-use gmp_park::{Claim, Park, Reason, ThreadWaker, Threads};
+use gmp_park::Hasty;
 use loom::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use loom::thread;
 use std::io::{self, ErrorKind, Write};
 use std::os::unix::net::UnixStream;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
-
-/// Loom has no time, so here a wait with a deadline times out at once, in a race with its waker.
-struct Hasty;
-
-// SAFETY: it is `Threads`, but for a deadline that bids early.
-unsafe impl Park for Hasty {
-    type Waker = ThreadWaker;
-
-    fn waker() -> ThreadWaker {
-        Threads::waker()
-    }
-
-    unsafe fn park(reason: Reason) {
-        // SAFETY: the caller's promise.
-        unsafe { Threads::park(reason) }
-    }
-
-    unsafe fn park_until(reason: Reason, deadline: Option<Instant>, claim: &Claim) {
-        if deadline.is_none() || !claim.bid(Claim::TIMED_OUT) {
-            // SAFETY: the caller's promise.
-            unsafe { Threads::park(reason) }
-        }
-    }
-
-    unsafe fn wake(waker: ThreadWaker) {
-        // SAFETY: the caller's promise.
-        unsafe { Threads::wake(waker) }
-    }
-}
 
 struct World {
     poller: Arc<Poller<Hasty>>,

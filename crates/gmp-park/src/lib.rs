@@ -1,12 +1,16 @@
 #![doc = include_str!("../README.md")]
 
 mod claim;
+#[cfg(loom)]
+mod hasty;
 mod reason;
 pub mod shim;
 mod threads;
 mod will;
 
 pub use claim::Claim;
+#[cfg(loom)]
+pub use hasty::Hasty;
 pub use reason::Reason;
 pub use threads::{ThreadWaker, Threads};
 pub use will::{Will, execute_wills};

@@ -1,7 +1,7 @@
 //! Every interleaving of small programs, within a bound on preemptions.
 #![cfg(loom)]
 
-use gmp_park::{Claim, Park, Reason, ThreadWaker, Threads};
+use gmp_park::Hasty;
 use gmp_sync::chan::{self, Receiver, RecvTimeoutError, Select, SendError, Sender};
 use gmp_sync::{Condvar, Mutex, MutexGuard, RawMutex, RawRwLock, RwLock, WaitGroup, select};
 use loom::cell::Cell;
@@ -9,37 +9,10 @@ use loom::thread::spawn;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 /// Any timeout: under `Hasty` it strikes at a point of loom's choosing.
 const SOON: Duration = Duration::from_secs(3600);
-
-/// Threads whose every deadline has passed by the time that they park.
-struct Hasty;
-
-// SAFETY: it forwards to `Threads`. Only the deadline differs, which no memory depends on.
-unsafe impl Park for Hasty {
-    type Waker = ThreadWaker;
-
-    fn waker() -> ThreadWaker {
-        Threads::waker()
-    }
-
-    unsafe fn park(reason: Reason) {
-        // SAFETY: the caller's promise.
-        unsafe { Threads::park(reason) }
-    }
-
-    unsafe fn park_until(reason: Reason, deadline: Option<Instant>, claim: &Claim) {
-        // SAFETY: the caller's promise.
-        unsafe { Threads::park_until(reason, deadline.map(|_| Instant::now()), claim) }
-    }
-
-    unsafe fn wake(waker: ThreadWaker) {
-        // SAFETY: the caller's promise.
-        unsafe { Threads::wake(waker) }
-    }
-}
 
 fn model(preemptions: usize, program: impl Fn() + Send + Sync + 'static) {
     let mut builder = loom::model::Builder::new();
