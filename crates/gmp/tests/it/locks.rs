@@ -458,3 +458,26 @@ fn a_notification_passes_over_a_waiter_that_is_abandoned_once_woken() {
         abandon_once_woken(wait, wait, || assert!(SIGNAL.1.notify_one()));
     });
 }
+
+#[test]
+fn a_drop_at_any_moment_neither_doubles_nor_strands_a_waiters_permit() {
+    limited(|| {
+        for round in 0..scaled(300, 50) {
+            let (doomed, gate) = (runtime(1), Arc::new(Semaphore::new(0)));
+            let (own, kept) = (gate.clone(), Arc::new(AtomicUsize::new(0)));
+            let count = kept.clone();
+            until_it_waits(&doomed, move || {
+                std::mem::forget(own.acquire());
+                count.fetch_add(1, SeqCst);
+            });
+            gate.add_permits(1);
+            let start = Instant::now();
+            while start.elapsed() < BRIEF * (round as u32 % 50) / 50 {}
+            drop(doomed);
+            // A waiter that had resumed goes on without its runtime.
+            eventually(|| gate.available_permits() + kept.load(SeqCst) > 0);
+            gmp::sleep(BRIEF);
+            assert_eq!(gate.available_permits() + kept.load(SeqCst), 1);
+        }
+    });
+}
