@@ -34,7 +34,8 @@ impl<P: Park> Condvar<P> {
         }
     }
 
-    /// Wakes one waiter, and says whether there was one.
+    /// Wakes one waiter, and says whether there was one. If that one is abandoned before it runs,
+    /// the notification goes to whoever is first then.
     pub fn notify_one(&self) -> bool {
         P::checkpoint();
         self.serve_first()
