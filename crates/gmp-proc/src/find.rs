@@ -122,7 +122,10 @@ impl<H: Host> Entry<'_, H> {
             H::poll(self, Poll::Timers);
             self.0.sched.global.pop()
         } else {
-            slice.is_multiple_of(2).then(|| self.0.sched.urgent.pop()).flatten()
+            slice
+                .is_multiple_of(2)
+                .then(|| self.0.sched.urgent.pop())
+                .flatten()
         };
         // The host may have given the P away.
         task.or_else(|| self.pop(self.held()?.1))
