@@ -8,7 +8,7 @@
 //!
 //! At least one sees the other's write. The owner then uses its atomics, or the visitor waits.
 
-use crate::barrier;
+use crate::fence;
 use gmp_park::shim::atomic::Ordering::{Acquire, Relaxed, Release};
 use gmp_park::shim::atomic::{AtomicBool, AtomicU8};
 use gmp_park::shim::hint;
@@ -36,7 +36,7 @@ impl<const PATIENCE: u8> Bias<PATIENCE> {
     /// A bias whose owner is not alone yet.
     pub fn new() -> Self {
         const { assert!(PATIENCE != ALONE && PATIENCE != VISITED) };
-        let alone = cfg!(loom) && barrier::is_enabled();
+        let alone = cfg!(loom) && fence::is_cheap();
         Self {
             gate: AtomicU8::new(if alone { ALONE } else { PATIENCE }),
             busy: AtomicBool::new(false),
@@ -53,7 +53,7 @@ impl<const PATIENCE: u8> Bias<PATIENCE> {
     pub fn own<R>(&self, alone: impl FnOnce() -> R, shared: impl FnOnce() -> R) -> R {
         if self.gate.load(Relaxed) == ALONE {
             self.busy.store(true, Relaxed);
-            barrier::light();
+            fence::light();
             if self.gate.load(Relaxed) == ALONE {
                 let result = alone();
                 // Release pairs with the acquire in `evict`.
@@ -75,7 +75,7 @@ impl<const PATIENCE: u8> Bias<PATIENCE> {
     #[inline(never)]
     fn end_round(&self) {
         let left = self.gate.load(Relaxed);
-        if left != ALONE && left != VISITED && barrier::is_enabled() {
+        if left != ALONE && left != VISITED && (left > 1 || fence::is_cheap()) {
             // Acquire pairs with the release at the end of a visit.
             _ = self.gate.compare_exchange(left, left - 1, Acquire, Relaxed);
         }
@@ -102,7 +102,7 @@ impl<const PATIENCE: u8> Bias<PATIENCE> {
     /// Says whether the owner's last operation alone is over.
     #[cold]
     fn evict(&self) -> bool {
-        barrier::heavy();
+        fence::heavy();
         (0..LOOKS).any(|_| {
             let is_over = !self.busy.load(Acquire);
             if !is_over && !cfg!(loom) {

@@ -1,7 +1,7 @@
 #![doc = include_str!("../README.md")]
 
-mod barrier;
 mod bias;
+pub mod fence;
 
-pub use barrier::enable;
 pub use bias::Bias;
+pub use fence::enable;

@@ -8,10 +8,13 @@ use std::thread;
 #[test]
 fn the_owner_is_alone_after_its_patience_and_until_a_visit() {
     let (enabled, bias) = (gmp_bias::enable(), Bias::<2>::new());
-    let first_alone = || (0..1000).position(|_| bias.own(|| true, || false));
-    assert_eq!(first_alone(), enabled.then_some(64));
-    assert_eq!(bias.visit(|| bias.visit(|| ())), Some(None));
-    assert_eq!(first_alone(), enabled.then_some(64));
+    assert_eq!(enabled, cfg!(target_os = "linux"));
+    let first_alone = || (0..u32::MAX).position(|_| bias.own(|| true, || false) || !enabled);
+    // After a heavy fence, the other test's too, it takes longer.
+    for _ in 0..2 {
+        assert!(first_alone().unwrap() >= 64 || !enabled);
+        assert_eq!(bias.visit(|| bias.visit(|| ())), Some(None));
+    }
 }
 
 #[test]

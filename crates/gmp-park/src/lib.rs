@@ -4,6 +4,7 @@ mod claim;
 #[cfg(loom)]
 mod hasty;
 mod reason;
+mod seat;
 pub mod shim;
 mod threads;
 mod will;
@@ -12,6 +13,7 @@ pub use claim::Claim;
 #[cfg(loom)]
 pub use hasty::Hasty;
 pub use reason::Reason;
+pub use seat::Seat;
 pub use threads::{ThreadWaker, Threads};
 pub use will::{Will, execute_wills};
 
@@ -30,6 +32,9 @@ use std::time::Instant;
 /// A park returns only after its wake-up or, for `park_until`, after the deadline won the claim;
 /// never spuriously, and never by unwinding. What the waker wrote before `wake` is visible after
 /// the park. Callers rely on this to lend memory on their stack to the waker.
+///
+/// A [`seat`](Park::seat) is the caller's alone until it next parks or calls `checkpoint`, and its
+/// uses by one task happen before those by the next.
 pub unsafe trait Park: 'static {
     /// Names one waiter for the length of one wait.
     type Waker: Copy + Send + Sync + Unpin + 'static;
@@ -75,6 +80,12 @@ pub unsafe trait Park: 'static {
     /// may run other tasks before it returns, so the caller holds no internal lock.
     #[inline]
     fn checkpoint() {}
+
+    /// The seat of the worker that runs the caller, if the scheduler has such.
+    #[inline]
+    fn seat() -> Option<&'static Seat> {
+        None
+    }
 
     /// Whether a short spin might beat parking: the caller has nothing else to run, and whoever
     /// it waits for may be running now.

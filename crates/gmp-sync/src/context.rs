@@ -38,7 +38,7 @@ struct Node<P: Park> {
     done: Receiver<(), P>,
     deadline: Option<Instant>,
     /// By address. `None` once the node and all of its descendants have been cancelled.
-    children: Spin<Option<BTreeMap<usize, Arc<Self>>>>,
+    children: Spin<Option<BTreeMap<usize, Arc<Self>>>, P>,
 }
 
 impl<P: Park> Node<P> {

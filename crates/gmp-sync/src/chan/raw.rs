@@ -13,7 +13,7 @@ use std::ptr::NonNull;
 use std::time::Instant;
 
 /// Points to a channel. Only a holder that is counted in the channel's [`Owners`] has one.
-pub(crate) struct Chan<T, P: Park>(NonNull<Spin<State<T, P>>>, Invariant<T>);
+pub(crate) struct Chan<T, P: Park>(NonNull<Spin<State<T, P>, P>>, Invariant<T>);
 
 /// A channel both takes and gives `T`, so neither end may change its lifetimes.
 type Invariant<T> = PhantomData<fn(T) -> T>;
@@ -34,7 +34,7 @@ impl<T, P: Park> Clone for Chan<T, P> {
 
 impl<T, P: Park> Chan<T, P> {
     fn allocate(capacity: Option<usize>, clock: Option<Clock<T>>) -> Self {
-        let memory = Box::<Spin<State<T, P>>>::new_uninit();
+        let memory = Box::<Spin<State<T, P>, P>>::new_uninit();
         let chan = Self(NonNull::from(Box::leak(memory)).cast(), PhantomData);
         // SAFETY: the memory is fresh and of this type.
         unsafe { chan.0.write(Spin::new(State::new(capacity, clock, chan))) };
@@ -59,7 +59,7 @@ impl<T, P: Park> Chan<T, P> {
     }
 
     #[inline]
-    pub(super) fn state(&self) -> SpinGuard<'_, State<T, P>> {
+    pub(super) fn state(&self) -> SpinGuard<'_, State<T, P>, P> {
         // SAFETY: our holder is an owner.
         unsafe { self.0.as_ref() }.lock()
     }
@@ -108,7 +108,7 @@ impl<T, P: Park> Chan<T, P> {
     #[inline(never)]
     fn send_plainly<'a>(
         &'a self,
-        mut state: SpinGuard<'a, State<T, P>>,
+        mut state: SpinGuard<'a, State<T, P>, P>,
         mut value: T,
     ) -> Result<(), SendTimeoutError<T>> {
         if state.receivers.is_empty() && state.status == Status::Open {
@@ -131,7 +131,7 @@ impl<T, P: Park> Chan<T, P> {
     #[inline(never)]
     fn send_or_wait<'a>(
         &'a self,
-        mut state: SpinGuard<'a, State<T, P>>,
+        mut state: SpinGuard<'a, State<T, P>, P>,
         mut value: T,
         patience: &mut Patience,
     ) -> Result<(), SendTimeoutError<T>> {
@@ -177,7 +177,7 @@ impl<T, P: Park> Chan<T, P> {
     #[inline(never)]
     fn recv_plainly<'a>(
         &'a self,
-        mut state: SpinGuard<'a, State<T, P>>,
+        mut state: SpinGuard<'a, State<T, P>, P>,
     ) -> Result<T, RecvTimeoutError> {
         let mut slot = None;
         if state.senders.is_empty() && state.status == Status::Open {
@@ -201,7 +201,7 @@ impl<T, P: Park> Chan<T, P> {
     #[inline(never)]
     fn recv_or_wait<'a>(
         &'a self,
-        mut state: SpinGuard<'a, State<T, P>>,
+        mut state: SpinGuard<'a, State<T, P>, P>,
         patience: &mut Patience,
     ) -> Result<T, RecvTimeoutError> {
         loop {

@@ -23,7 +23,7 @@ impl WaitTimeoutResult {
 /// Lets the holder of a [`Mutex`](super::Mutex) wait for a change. Waiters wake in order of
 /// arrival, and never spuriously.
 pub struct Condvar<P: Park = Threads> {
-    waiters: Spin<List<P>>,
+    waiters: Spin<List<P>, P>,
 }
 
 impl<P: Park> Condvar<P> {

@@ -73,7 +73,7 @@ pub struct RawMutex<P: Park = Threads> {
     state: AtomicU32,
     /// Belongs to the holder of the mutex.
     neglect: UnsafeCell<Neglect>,
-    waiters: Spin<List<P>>,
+    waiters: Spin<List<P>, P>,
 }
 
 // SAFETY: `neglect` is guarded by the mutex itself.

@@ -35,7 +35,7 @@ pub struct RawRwLock<P: Park = Threads> {
     /// Entering is `Acquire`, and pairs with the `Release` of those who left before.
     state: AtomicUsize,
     gate: RawMutex<P>,
-    lists: Spin<Lists<P>>,
+    lists: Spin<Lists<P>, P>,
 }
 
 impl<P: Park> RawRwLock<P> {

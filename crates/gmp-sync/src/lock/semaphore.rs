@@ -15,7 +15,7 @@ struct State<P: Park> {
 }
 
 /// Bounds how many tasks do something at once. Waiters get permits in order of arrival.
-pub struct Semaphore<P: Park = Threads>(Spin<State<P>>);
+pub struct Semaphore<P: Park = Threads>(Spin<State<P>, P>);
 
 impl<P: Park> Semaphore<P> {
     const_fn! {

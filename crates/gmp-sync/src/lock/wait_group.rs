@@ -22,7 +22,7 @@ const COUNTER: u64 = HANDLE - ONE;
 struct Shared<P: Park> {
     /// Each decrement is `Release`, and pairs with the `Acquire` of whoever finds zero.
     state: AtomicU64,
-    waiters: Spin<List<P>>,
+    waiters: Spin<List<P>, P>,
 }
 
 /// Waits for a number of tasks to finish. Clones share the counter, and it can be used again once

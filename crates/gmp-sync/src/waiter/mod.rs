@@ -218,7 +218,7 @@ pub(crate) unsafe fn wait<P: Park>(
 /// `pass_on` is as for [`wait`].
 #[inline]
 pub(crate) fn wait_in<S: Send, P: Park>(
-    mut state: SpinGuard<'_, S>,
+    mut state: SpinGuard<'_, S, P>,
     list: fn(&mut S) -> &mut List<P>,
     reason: Reason,
     deadline: Option<Instant>,

@@ -73,13 +73,13 @@ fn wake_futures(futures: Vec<Waker>) {
 /// A held lock with the wake-ups that follow its release.
 pub(crate) struct Held<'a, S, P: Park> {
     // Fields are dropped in this order.
-    pub(crate) state: SpinGuard<'a, S>,
+    pub(crate) state: SpinGuard<'a, S, P>,
     pub(crate) wakeups: Wakeups<P>,
 }
 
 impl<'a, S, P: Park> Held<'a, S, P> {
     #[inline]
-    pub(crate) fn new(state: SpinGuard<'a, S>) -> Self {
+    pub(crate) fn new(state: SpinGuard<'a, S, P>) -> Self {
         Self {
             state,
             wakeups: Wakeups::new(),
@@ -87,7 +87,7 @@ impl<'a, S, P: Park> Held<'a, S, P> {
     }
 
     #[inline]
-    pub(crate) fn lock(lock: &'a Spin<S>) -> Self {
+    pub(crate) fn lock(lock: &'a Spin<S, P>) -> Self {
         Self::new(lock.lock())
     }
 }

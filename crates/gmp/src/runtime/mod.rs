@@ -103,7 +103,6 @@ impl Runtime {
 impl Drop for Runtime {
     fn drop(&mut self) {
         sched::stop(&self.sched);
-        gmp_park::execute_wills();
         self.monitor
             .take()
             .into_iter()

@@ -12,6 +12,15 @@ pub(crate) fn stop(sched: &Sched) {
     }
 }
 
+/// Dropping it passes on what abandoned goroutines have been given.
+struct Wills;
+
+impl Drop for Wills {
+    fn drop(&mut self) {
+        gmp_park::execute_wills();
+    }
+}
+
 fn dismantle(sched: &Sched) {
     sched.stop(|frozen| {
         let mut joiners = Vec::new();
@@ -27,8 +36,11 @@ fn dismantle(sched: &Sched) {
                 joiners.extend(g.abandon());
             }
         });
-        // They wake before any closure is dropped, since its destructor may wait for one of them.
-        Vec::from_iter(joiners.into_iter().map(Joiner::wake_on_drop))
+        // These go before any closure is dropped, since its destructor may wait for a joiner or a lock.
+        (
+            Vec::from_iter(joiners.into_iter().map(Joiner::wake_on_drop)),
+            Wills,
+        )
     });
     discard_late_work(sched);
     sched.host().events.close();

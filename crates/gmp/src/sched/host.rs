@@ -1,6 +1,7 @@
 //! What `gmp-proc` needs to know to schedule goroutines.
 
 use super::events::{self, Events};
+use super::seat::OwnSeat;
 use super::{Alarm, Context, Current, Entry, Machine, Parker, Runnable, Sched, Worker};
 use super::{blocks, janitor, next_id, pool, switch};
 use crate::inspect::hooks;
@@ -67,6 +68,8 @@ impl Goroutines {
 fn on_interruption(interruption: &Interruption) {
     let worker = Current::get().map(Current::worker);
     match worker.or_else(allocator::Cache::lender) {
+        // Everybody who wants that lock would get a thread of its own. The timer fires again.
+        Some(worker) if worker.local().seat.0.is_taken() => {}
         Some(worker) => worker.interrupted(interruption),
         None => interruption.set_timer(None),
     }
@@ -101,6 +104,7 @@ impl Counts {
 #[derive(Default)]
 pub(crate) struct Local {
     pub(crate) allocator: allocator::Cache,
+    pub(super) seat: OwnSeat,
     pub(super) blocks: blocks::Cache,
     pub(super) contexts: pool::Cache,
     pub(crate) inspect: hooks::Private,

@@ -18,6 +18,7 @@ mod life;
 mod parker;
 pub(crate) mod pool;
 mod runnable;
+mod seat;
 mod slot;
 mod switch;
 

@@ -2,7 +2,7 @@
 
 use super::{Alarm, Context, Current, Runnable, Sched};
 use crate::inspect::hooks;
-use gmp_park::{Claim, Park, Reason, ThreadWaker, Threads};
+use gmp_park::{Claim, Park, Reason, Seat, ThreadWaker, Threads};
 use gmp_timer::Monotonic;
 use std::ptr::NonNull;
 use std::sync::atomic::Ordering;
@@ -87,7 +87,8 @@ impl Waker {
 }
 
 // SAFETY: a parked goroutine is in no queue until its one wake-up or its timer, which must first
-// win the claim, puts it there. The run queues order the waker's writes before the resumption.
+// win the claim, puts it there. The run queues order the waker's writes before the resumption. An
+// M runs one goroutine at a time, and changes it only in a park or a checkpoint.
 unsafe impl Park for Parker {
     type Waker = Waker;
 
@@ -150,6 +151,11 @@ unsafe impl Park for Parker {
             current.worker().note_progress();
             current.yield_if_asked();
         }
+    }
+
+    #[inline]
+    fn seat() -> Option<&'static Seat> {
+        Current::get().map(|current| current.worker().local().seat.0)
     }
 
     #[inline]

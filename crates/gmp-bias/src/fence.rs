@@ -1,19 +1,32 @@
 //! A pair of fences that order as two `SeqCst` fences do, where one side pays for both.
 
-pub use native::enable;
-pub(crate) use native::{heavy, is_enabled, light};
+pub use native::{enable, heavy, is_cheap, light};
 
 #[cfg(not(loom))]
 mod native {
-    use std::sync::Once;
-    use std::sync::atomic::{AtomicBool, Ordering, compiler_fence};
-    use std::time::Duration;
+    use std::sync::atomic::{AtomicBool, AtomicU64, Ordering, compiler_fence};
+    use std::sync::{LazyLock, Once};
+    use std::time::{Duration, Instant};
+
+    /// A heavy fence interrupts every core that runs the process. After one, nobody starts to rely
+    /// on another for this many times as long as it took.
+    const RESPITE: u64 = 50;
+    /// In nanoseconds.
+    const LONGEST_RESPITE: u64 = 1_000_000_000;
 
     /// Far longer than any CPU keeps a store to itself.
     const SETTLING_TIME: Duration = Duration::from_millis(10);
 
     /// Relaxed: it is set after the registration, which the kernel orders for every thread.
     static ENABLED: AtomicBool = AtomicBool::new(false);
+
+    /// When the respite ends. Relaxed: it is a hint.
+    static CHEAP_FROM: AtomicU64 = AtomicU64::new(0);
+
+    fn now() -> u64 {
+        static EPOCH: LazyLock<Instant> = LazyLock::new(Instant::now);
+        EPOCH.elapsed().as_nanos() as u64
+    }
 
     enum Command {
         Register,
@@ -45,26 +58,33 @@ mod native {
             let works = membarrier(Command::Register) && membarrier(Command::Fence);
             ENABLED.store(works, Ordering::Relaxed);
         });
-        is_enabled()
-    }
-
-    pub(crate) fn is_enabled() -> bool {
         ENABLED.load(Ordering::Relaxed)
     }
 
+    /// Whether to start relying on [`light`]: [`enable`] has succeeded, and heavy fences have lately
+    /// taken under 2% of one thread's time.
+    pub fn is_cheap() -> bool {
+        ENABLED.load(Ordering::Relaxed) && now() >= CHEAP_FROM.load(Ordering::Relaxed)
+    }
+
+    /// The frequent side's fence, which is no instruction. Use it only after [`is_cheap`].
     #[inline(always)]
-    pub(crate) fn light() {
+    pub fn light() {
         compiler_fence(Ordering::SeqCst);
     }
 
-    /// Runs a full fence on every thread of the process.
-    pub(crate) fn heavy() {
+    /// The rare side's fence, which runs a full one on every thread of the process.
+    pub fn heavy() {
+        let start = now();
         if !membarrier(Command::Fence) {
             // A seccomp filter has come since. Each owner that is alone costs one such wait.
             ENABLED.store(false, Ordering::Relaxed);
             std::sync::atomic::fence(Ordering::SeqCst);
             std::thread::sleep(SETTLING_TIME);
         }
+        let end = now();
+        let from = CHEAP_FROM.load(Ordering::Relaxed).max(end) + RESPITE * (end - start);
+        CHEAP_FROM.store(from.min(end + LONGEST_RESPITE), Ordering::Relaxed);
     }
 }
 
@@ -82,13 +102,15 @@ mod native {
         true
     }
 
-    pub(crate) fn is_enabled() -> bool {
+    /// Whether this test has called [`enable`].
+    pub fn is_cheap() -> bool {
         ENABLED.get()
     }
 
-    pub(crate) fn light() {
+    /// The two fences order as full ones do.
+    pub fn light() {
         fence(Ordering::SeqCst);
     }
 
-    pub(crate) use light as heavy;
+    pub use light as heavy;
 }
