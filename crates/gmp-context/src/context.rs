@@ -102,14 +102,15 @@ impl<B> Context<B> {
         self.raw.cold().stack_size
     }
 
-    /// Starts to load the saved frames and the first lines of TLS, ahead of a switch.
+    /// Starts to load what a switch to `other` touches, on the guess that it has stopped about where
+    /// this context last did, and its copies of the thread-locals that this one has at `locals`.
+    /// `other` is not read, and may have been retired.
     ///
     /// # Safety
-    /// The context has not been retired.
+    /// The caller is running in this context.
     #[inline(always)]
-    pub unsafe fn prefetch(self) {
-        // SAFETY: by the contract.
-        unsafe { crate::fast::prefetch(self.raw) };
+    pub unsafe fn prefetch(self, other: Self, locals: &[*const u8]) {
+        crate::fast::prefetch(other.raw, self.raw, locals);
     }
 
     /// Whether the context is running, or has run since [`Claimed::trim`] was last called.

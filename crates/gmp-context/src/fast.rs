@@ -39,6 +39,8 @@ pub(crate) const UNAVAILABLE: Option<&str> = None;
 
 /// The least room for frames in the pages that a new context has in memory.
 const FIRST_FRAMES: usize = 2560;
+/// How much a prefetch loads of the innermost frames.
+const FRAME_LINES: usize = 5;
 /// What both ABIs ask of a stack pointer.
 const STACK_ALIGNMENT: usize = 16;
 /// How many contexts run their destructors at once. It overlaps the threads' start-up.
@@ -172,13 +174,17 @@ unsafe extern "C" fn start(previous: *const Latch, context: Raw) -> ! {
     unreachable!("a finished context keeps its latch");
 }
 
-/// Starts to load the lines that resuming touches.
+/// See [`Context::prefetch`](crate::Context::prefetch). It reads only from `model`.
 #[inline(always)]
-pub(crate) unsafe fn prefetch(context: Raw) {
-    let frames = ptr::without_provenance::<u8>(context.core().sp.load(Relaxed));
-    (0..3).for_each(|line| arch::prefetch(frames.wrapping_add(line * CACHE_LINE)));
-    arch::prefetch(tp(context).0);
-    arch::prefetch(tp(context).0.wrapping_offset(arch::PROGRAM_TLS));
+pub(crate) fn prefetch(context: Raw, model: Raw, locals: &[*const u8]) {
+    let shift = context.0.addr().get().wrapping_sub(model.0.addr().get());
+    let lines = |first: usize, count: usize| {
+        let first = ptr::without_provenance::<u8>(first.wrapping_add(shift));
+        (0..count).for_each(|line| arch::prefetch(first.wrapping_add(line * CACHE_LINE)));
+    };
+    lines(model.0.addr().get(), 2);
+    lines(model.core().sp.load(Relaxed), FRAME_LINES);
+    locals.iter().for_each(|local| lines(local.addr(), 1));
 }
 
 /// The whole life of a thread that lends itself to a finished context. As it exits, glibc runs the

@@ -14,4 +14,4 @@ pub(crate) fn self_test() -> Result<(), String> {
     Err(WHY.into())
 }
 
-pub(crate) unsafe fn prefetch(_context: crate::header::Raw) {}
+pub(crate) fn prefetch(_: crate::header::Raw, _: crate::header::Raw, _: &[*const u8]) {}

@@ -9,8 +9,6 @@ use super::Start;
 use super::glibc::Tp;
 use crate::header::Raw;
 
-/// Where the program's own thread-locals go on, past the thread pointer's cache line.
-pub(super) const PROGRAM_TLS: isize = 64;
 
 pub(super) fn detect() {}
 

@@ -11,9 +11,6 @@ use super::Start;
 use super::glibc::Tp;
 use crate::header::Raw;
 
-/// Where the program's own thread-locals begin, from the thread pointer.
-pub(super) const PROGRAM_TLS: isize = -64;
-
 const HWCAP2_FSGSBASE: u64 = 1 << 1;
 const ARCH_SET_FS: usize = 0x1002;
 

@@ -113,7 +113,7 @@ impl<T, P: Park> Chan<T, P> {
     ) -> Result<(), SendTimeoutError<T>> {
         if state.receivers.is_empty() && state.status == Status::Open {
             let mut slot = Some(value);
-            self.wait(Held::new(state), Side::Send, None, &mut slot, None);
+            self.wait(state, (), Side::Send, None, &mut slot, None);
             let Some(unsent) = slot else { return Ok(()) };
             (state, value) = (self.state(), unsent);
         } else if state.buffer.is_empty()
@@ -145,7 +145,7 @@ impl<T, P: Park> Chan<T, P> {
                     return Err(SendTimeoutError::Disconnected(value));
                 }
             };
-            let outcome = self.wait(chan, Side::Send, None, &mut slot, patience.deadline());
+            let outcome = self.wait(chan.state, chan.wakeups, Side::Send, None, &mut slot, patience.deadline());
             value = match slot {
                 None => return Ok(()),
                 Some(value) if outcome == Outcome::Retry => value,
@@ -181,7 +181,7 @@ impl<T, P: Park> Chan<T, P> {
     ) -> Result<T, RecvTimeoutError> {
         let mut slot = None;
         if state.senders.is_empty() && state.status == Status::Open {
-            self.wait(Held::new(state), Side::Recv, None, &mut slot, None);
+            self.wait(state, (), Side::Recv, None, &mut slot, None);
         } else if state.buffer.is_empty()
             && let Some(sender) = state.senders.pop_plain()
         {
@@ -216,7 +216,7 @@ impl<T, P: Park> Chan<T, P> {
                 Take::Empty(_) => return Err(RecvTimeoutError::Timeout),
             };
             let mut slot = None;
-            let outcome = self.wait(chan, Side::Recv, promised, &mut slot, until);
+            let outcome = self.wait(chan.state, chan.wakeups, Side::Recv, promised, &mut slot, until);
             match slot {
                 Some(value) => return Ok(value),
                 None if outcome == Outcome::Retry || until == due => state = self.state(),
@@ -225,11 +225,12 @@ impl<T, P: Park> Chan<T, P> {
         }
     }
 
-    /// Waits after an `offer` or a `take` that could not finish.
+    /// Waits after an `offer` or a `take` that could not finish. `wakeups` is dropped after the unlock.
     #[inline(always)]
     fn wait(
         &self,
-        mut chan: Locked<'_, T, P>,
+        mut state: SpinGuard<'_, State<T, P>, P>,
+        wakeups: impl Sized,
         side: Side,
         promised: Option<Ticket>,
         slot: &mut Option<T>,
@@ -247,8 +248,9 @@ impl<T, P: Park> Chan<T, P> {
                 deadline,
                 std::ptr::from_mut(slot).cast(),
                 move |waiter| {
-                    chan.state.link(side, waiter, promised);
-                    drop(chan);
+                    state.link(side, waiter, promised);
+                    drop(state);
+                    drop(wakeups);
                 },
                 |waiter| self.withdraw(side, waiter),
                 None,

@@ -5,6 +5,7 @@ use std::cell::Cell;
 use std::ffi::c_int;
 use std::ptr;
 
+#[repr(C, align(32))]
 struct Here {
     /// The M that runs this context's goroutine now. It is null on a plain thread, and from just
     /// before a switch until just after, so that the signal handler never sees a stale M.
@@ -98,6 +99,14 @@ impl Current {
         let result = f(&mut self.enter());
         self.errno().set(errno);
         result
+    }
+
+    /// Starts to load what resuming `other` touches.
+    #[inline(always)]
+    pub(super) fn prefetch(self, other: Context) {
+        let locals = [self.0.cast(), self.here().errno.get().cast()];
+        // SAFETY: we run in this context.
+        unsafe { self.context().prefetch(other, &locals) };
     }
 
     /// Just before a switch.

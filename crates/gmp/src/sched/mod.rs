@@ -17,6 +17,7 @@ mod janitor;
 mod life;
 mod parker;
 pub(crate) mod pool;
+mod prefetch;
 mod runnable;
 mod seat;
 mod slot;

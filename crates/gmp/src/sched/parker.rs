@@ -129,6 +129,7 @@ unsafe impl Park for Parker {
         unsafe {
             match Current::get() {
                 Some(current) => waker.deliver(current.sched(), |task| {
+                    current.prefetch_after(&task);
                     current.with_entry(|entry| entry.ready(hooks::ready(entry.worker(), task)))
                 }),
                 None => waker.wake_from_afar(),

@@ -44,8 +44,14 @@ impl Runnable {
     /// The context, if the goroutine has started.
     #[inline]
     pub(super) fn context(&self) -> Option<Context> {
+        Self::context_at(self.0)
+    }
+
+    /// The same, from a pointer that a queue holds or has held.
+    #[inline]
+    pub(super) fn context_at(raw: NonNull<()>) -> Option<Context> {
         // SAFETY: with no tag it is a context.
-        (self.0.addr().get() & FRESH_TAG == 0).then(|| unsafe { Context::from_raw(self.0) })
+        (raw.addr().get() & FRESH_TAG == 0).then(|| unsafe { Context::from_raw(raw) })
     }
 
     /// The slot, if the goroutine has started.

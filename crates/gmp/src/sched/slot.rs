@@ -25,6 +25,8 @@ pub(crate) struct Slot {
     pub(crate) is_sampled: AtomicBool,
     /// When it last began to wait, by the coarse clock.
     pub(crate) since: AtomicU32,
+    /// The context that this one last woke, which may be long gone.
+    last_woken: AtomicPtr<()>,
     g: AtomicPtr<()>,
     pub(crate) sample: AtomicU64,
     /// Tells the context's loop to return.
@@ -93,6 +95,18 @@ impl Slot {
     #[inline]
     pub(crate) fn worker(&self) -> *const Worker {
         self.worker.load(Ordering::Relaxed)
+    }
+
+    /// Only for prefetching.
+    #[inline]
+    pub(super) fn last_woken(&self) -> Option<Context> {
+        // SAFETY: it came from `set_last_woken`.
+        NonNull::new(self.last_woken.load(Ordering::Relaxed)).map(|raw| unsafe { Context::from_raw(raw) })
+    }
+
+    #[inline]
+    pub(super) fn set_last_woken(&self, context: Context) {
+        self.last_woken.store(context.into_raw().as_ptr(), Ordering::Relaxed);
     }
 
     #[inline]

@@ -94,6 +94,7 @@ impl Current {
     #[inline(always)]
     pub(super) fn successor(self, entry: &Entry<'_>, task: Option<Runnable>) -> Option<Claimed> {
         let task = task?;
+        self.prefetch_queued(entry);
         if let Some(context) = task.context()
             && self.slot().pinned().is_none()
             && let Some(claimed) = try_claim(context)
