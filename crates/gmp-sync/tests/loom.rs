@@ -1,7 +1,7 @@
 //! Every interleaving of small programs, within a bound on preemptions.
 #![cfg(loom)]
 
-use gmp_park::Hasty;
+use gmp_park::{Claim, Hasty, Park, Reason, Seat, ThreadWaker, Threads};
 use gmp_sync::chan::{self, Receiver, RecvTimeoutError, Select, SendError, Sender};
 use gmp_sync::{Condvar, Mutex, MutexGuard, RawMutex, RawRwLock, RwLock, WaitGroup, select};
 use loom::cell::Cell;
@@ -9,7 +9,7 @@ use loom::thread::spawn;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 /// Any timeout: under `Hasty` it strikes at a point of loom's choosing.
 const SOON: Duration = Duration::from_secs(3600);
@@ -276,5 +276,48 @@ fn a_wait_group_publishes_every_members_work() {
         members
             .into_iter()
             .for_each(|(_, member)| member.join().unwrap());
+    });
+}
+
+/// `Threads`, with a seat for each.
+struct Seated;
+
+// SAFETY: it is `Threads`, and no two threads share a seat.
+unsafe impl Park for Seated {
+    type Waker = ThreadWaker;
+
+    fn waker() -> ThreadWaker {
+        Threads::waker()
+    }
+
+    unsafe fn park(reason: Reason) {
+        // SAFETY: the caller's promise.
+        unsafe { Threads::park(reason) }
+    }
+
+    unsafe fn park_until(reason: Reason, deadline: Option<Instant>, claim: &Claim) {
+        // SAFETY: the caller's promise.
+        unsafe { Hasty::park_until(reason, deadline, claim) }
+    }
+
+    unsafe fn wake(waker: ThreadWaker) {
+        // SAFETY: the caller's promise.
+        unsafe { Threads::wake(waker) }
+    }
+
+    fn seat() -> Option<&'static Seat> {
+        loom::thread_local!(static SEAT: &'static Seat = Box::leak(Box::default()));
+        Some(SEAT.with(|seat| *seat))
+    }
+}
+
+#[test]
+fn a_channel_changes_its_favourite_and_loses_nothing() {
+    gmp_bias::enable();
+    model(3, || {
+        let (sender, receiver) = chan::bounded::<u8, Seated>(1);
+        let other = spawn(move || (1..=2).for_each(|value| sender.send(value).unwrap()));
+        assert!(receiver.iter().eq([1, 2]));
+        other.join().unwrap();
     });
 }

@@ -9,7 +9,6 @@ use super::Start;
 use super::glibc::Tp;
 use crate::header::Raw;
 
-
 pub(super) fn detect() {}
 
 /// How many bytes of a thread's block lie below and above its thread pointer, given glibc's static

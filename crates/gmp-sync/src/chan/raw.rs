@@ -145,10 +145,17 @@ impl<T, P: Park> Chan<T, P> {
                     return Err(SendTimeoutError::Disconnected(value));
                 }
             };
-            let outcome = self.wait(chan.state, chan.wakeups, Side::Send, None, &mut slot, patience.deadline());
+            let outcome = self.wait(
+                chan.state,
+                chan.wakeups,
+                Side::Send,
+                None,
+                &mut slot,
+                patience.deadline(),
+            );
             value = match slot {
                 None => return Ok(()),
-                Some(value) if outcome == Outcome::Retry => value,
+                Some(value) if outcome == Outcome::Retry || patience.deadline().is_none() => value,
                 Some(value) => return Err(SendTimeoutError::Timeout(value)),
             };
             state = self.state();
@@ -216,7 +223,14 @@ impl<T, P: Park> Chan<T, P> {
                 Take::Empty(_) => return Err(RecvTimeoutError::Timeout),
             };
             let mut slot = None;
-            let outcome = self.wait(chan.state, chan.wakeups, Side::Recv, promised, &mut slot, until);
+            let outcome = self.wait(
+                chan.state,
+                chan.wakeups,
+                Side::Recv,
+                promised,
+                &mut slot,
+                until,
+            );
             match slot {
                 Some(value) => return Ok(value),
                 None if outcome == Outcome::Retry || until == due => state = self.state(),

@@ -408,12 +408,10 @@ impl<T, P: Park> Locked<'_, T, P> {
     /// Has every waiter look again.
     pub(super) fn rouse(&mut self) {
         let state = &mut *self.state;
-        for list in [
-            &mut state.promised,
-            &mut state.receivers,
-            &mut state.senders,
-        ] {
-            list.wake_all(Outcome::Retry, &mut self.wakeups);
+        state.promised.wake_all(Outcome::Retry, &mut self.wakeups);
+        for list in [&mut state.receivers, &mut state.senders] {
+            // SAFETY: from these two lists, only a wait with a claim or a future withdraws.
+            unsafe { list.rouse(&mut self.wakeups) };
         }
     }
 

@@ -34,13 +34,23 @@ impl<P: Park> List<P> {
     pub(crate) unsafe fn push(&mut self, waiter: &Waiter<P>) {
         waiter.set_outcome(Outcome::Unserved);
         waiter.linked.set(true);
+        let is_plain = waiter.claim.get().is_null() && !waiter.is_future();
+        waiter.ends_plain_run.set(is_plain && self.is_all_plain());
         self.join(self.tail, Some(waiter.into()));
         self.join(Some(waiter.into()), None);
     }
 
+    /// It may say no although they are.
+    #[inline]
+    fn is_all_plain(&self) -> bool {
+        // SAFETY: a linked waiter is alive.
+        self.tail
+            .is_none_or(|tail| unsafe { tail.as_ref() }.ends_plain_run.get())
+    }
+
     /// # Safety
     ///
-    /// As for [`push`](Self::push).
+    /// As for [`push`](Self::push), and the list is never [roused](Self::rouse).
     pub(crate) unsafe fn push_front(&mut self, waiter: &Waiter<P>) {
         waiter.linked.set(true);
         self.join(Some(waiter.into()), self.head);
@@ -145,6 +155,20 @@ impl<P: Park> List<P> {
             count += 1;
         }
         count
+    }
+
+    /// Has every waiter look again. A crowd of plain ones moves in one step, with no outcome, so that
+    /// the lock is not held for a cache miss on each.
+    ///
+    /// # Safety
+    ///
+    /// No member that is parked without a claim is ever passed to [`remove`](Self::remove).
+    pub(crate) unsafe fn rouse(&mut self, wakeups: &mut Wakeups<P>) {
+        if !self.is_all_plain() {
+            self.wake_all(Outcome::Retry, wakeups);
+        } else if let (Some(first), Some(last)) = (self.head.take(), self.tail.take()) {
+            wakeups.append(Claimed(first), Claimed(last));
+        }
     }
 
     fn members(&self) -> impl Iterator<Item = NonNull<Waiter<P>>> + use<P> {

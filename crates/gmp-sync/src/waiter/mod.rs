@@ -32,7 +32,8 @@ pub(crate) type Ticket = NonZeroU32;
 /// How a wait ended.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Outcome {
-    /// Nobody woke this waiter: it timed out, or another arm of its select won.
+    /// Nobody woke this waiter: it timed out, another arm of its select won, or it had no deadline
+    /// and was [roused](List::rouse).
     Unserved,
     /// It was given what it waited for.
     Served,
@@ -71,6 +72,8 @@ pub(crate) struct Waiter<P: Park> {
     /// The permit that it waits for, if its list is a channel's list of promised receivers.
     pub(crate) promised: Cell<Option<Ticket>>,
     linked: Cell<bool>,
+    /// It and all that were before it when it joined its list are parked and have no claim.
+    ends_plain_run: Cell<bool>,
     outcome: UnsafeCell<Outcome>,
 }
 
@@ -86,6 +89,7 @@ impl<P: Park> Waiter<P> {
             role,
             promised: Cell::new(None),
             linked: Cell::new(false),
+            ends_plain_run: Cell::new(false),
             outcome: UnsafeCell::new(Outcome::Unserved),
         }
     }

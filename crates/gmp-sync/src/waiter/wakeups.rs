@@ -31,10 +31,16 @@ impl<P: Park> Wakeups<P> {
             return self.add_future(unsafe { waker.as_ref() }.take());
         }
         waiter.next.set(None);
-        match self.last.replace(waiter.0) {
+        self.append(Claimed(waiter.0), waiter);
+    }
+
+    /// Adds a chain of parked waiters, whose `last` has no successor.
+    #[inline]
+    pub(super) fn append(&mut self, first: Claimed<P>, last: Claimed<P>) {
+        match self.last.replace(last.0) {
             // SAFETY: it has not been woken yet.
-            Some(last) => unsafe { last.as_ref() }.next.set(Some(waiter.0)),
-            None => self.first = Some(waiter.0),
+            Some(before) => unsafe { before.as_ref() }.next.set(Some(first.0)),
+            None => self.first = Some(first.0),
         }
     }
 

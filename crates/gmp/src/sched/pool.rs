@@ -177,6 +177,12 @@ impl Cache {
         Some(claimed)
     }
 
+    /// The context that is next but one to be taken, for prefetching.
+    #[inline]
+    pub(super) fn peek(&self) -> Option<Context> {
+        self.contexts.borrow().iter().nth_back(1).copied()
+    }
+
     /// A context from the cache or the pool, or a new one.
     pub(super) fn take(&self, size: Option<usize>, default_size: usize) -> io::Result<Claimed> {
         let context = match size.filter(|&size| size != default_size) {

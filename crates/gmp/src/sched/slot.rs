@@ -101,12 +101,14 @@ impl Slot {
     #[inline]
     pub(super) fn last_woken(&self) -> Option<Context> {
         // SAFETY: it came from `set_last_woken`.
-        NonNull::new(self.last_woken.load(Ordering::Relaxed)).map(|raw| unsafe { Context::from_raw(raw) })
+        NonNull::new(self.last_woken.load(Ordering::Relaxed))
+            .map(|raw| unsafe { Context::from_raw(raw) })
     }
 
     #[inline]
     pub(super) fn set_last_woken(&self, context: Context) {
-        self.last_woken.store(context.into_raw().as_ptr(), Ordering::Relaxed);
+        self.last_woken
+            .store(context.into_raw().as_ptr(), Ordering::Relaxed);
     }
 
     #[inline]

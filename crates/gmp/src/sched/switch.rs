@@ -111,7 +111,14 @@ impl Current {
         let work = match task.into_work() {
             Work::Start(fresh) if self.slot().pinned().is_none() => {
                 match local.contexts.take_cached(fresh.g().stack_size()) {
-                    Some(claimed) => return Some(start(worker, claimed, fresh)),
+                    Some(claimed) => {
+                        local
+                            .contexts
+                            .peek()
+                            .into_iter()
+                            .for_each(|next| self.prefetch(next));
+                        return Some(start(worker, claimed, fresh));
+                    }
                     None => Work::Start(fresh),
                 }
             }
