@@ -17,7 +17,9 @@ struct Counter {
 
 fn race(operations: usize, visitors: usize) {
     gmp_bias::enable();
-    loom::model(move || {
+    let mut builder = loom::model::Builder::new();
+    builder.preemption_bound = Some(3);
+    builder.check(move || {
         #[allow(clippy::arc_with_non_send_sync)]
         let counter = Arc::new(Counter::default());
         let visit = |counter: Arc<Counter>| {

@@ -39,6 +39,8 @@ pub(crate) const UNAVAILABLE: Option<&str> = None;
 
 /// The least room for frames in the pages that a new context has in memory.
 const FIRST_FRAMES: usize = 2560;
+/// A smaller limit would leave an unoptimised scheduler no room, and saves no memory.
+const LEAST_STACK: usize = 32 << 10;
 /// How much a prefetch loads of the innermost frames.
 const FRAME_LINES: usize = 5;
 /// What both ABIs ask of a stack pointer.
@@ -209,7 +211,7 @@ unsafe fn run_destructors(contexts: &[Raw]) -> usize {
         // If address space has run out, this is the only way to get some back.
         let own = StackSpec {
             bottom: cold.stack.bottom().as_ptr().cast(),
-            size: cold.stack_size,
+            size: cold.stack_size.max(LEAST_STACK),
         };
         // SAFETY: the context has finished, so its frames are free and still guarded, and it is freed
         // only after the join.
@@ -226,7 +228,7 @@ impl Backend for Fast {
     fn request(blueprint: &Blueprint, count: usize) -> Request {
         let resident = Plan::new(blueprint).resident;
         Request {
-            size: blueprint.stack_size + resident,
+            size: blueprint.stack_size.max(LEAST_STACK) + resident,
             count,
             prefault: resident,
         }

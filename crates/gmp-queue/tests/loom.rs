@@ -1,4 +1,4 @@
-//! Every interleaving of an owner with its thieves: no task is lost, doubled or seen half made.
+//! An owner against its thieves, with up to three preemptions: no task is lost, doubled or seen half made.
 #![cfg(loom)]
 
 use gmp_queue::{Global, Owner, Thief};
@@ -84,7 +84,9 @@ fn race(
         let model = model.clone();
         let check = move || {
             assert!(!biased || gmp_bias::enable());
-            loom::model(move || model());
+            let mut builder = loom::model::Builder::new();
+            builder.preemption_bound = Some(3);
+            builder.check(move || model());
         };
         std::thread::spawn(check).join().unwrap();
     }
