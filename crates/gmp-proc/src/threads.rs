@@ -39,11 +39,8 @@ impl<H: Host> Sched<H> {
             self.post(&sleeper, mail);
             drop(lists);
             sleeper.mail_came.notify_one();
-        } else if lists.threads() < self.max_threads
-            && !lists.refused
-            && self.host().may_start_thread()
-        {
-            self.start_thread(lists, mail);
+        } else if self.may_start_thread(&lists) {
+            self.start_thread(lists, Some(mail));
         } else {
             drop(lists);
             self.do_without_thread(mail);
@@ -56,7 +53,19 @@ impl<H: Host> Sched<H> {
         assert!(unread.is_none(), "an M was sent two Ps");
     }
 
-    fn start_thread(&self, mut lists: MutexGuard<'_, Lists<H>>, mail: Mail) {
+    fn may_start_thread(&self, lists: &Lists<H>) -> bool {
+        lists.threads() < self.max_threads && !lists.refused && self.host().may_start_thread()
+    }
+
+    /// Starts an M that goes to sleep, unless one is idle already.
+    pub(crate) fn start_spare(&self) {
+        let lists = self.lists();
+        if !lists.has_idle_thread() && self.may_start_thread(&lists) {
+            self.start_thread(lists, None);
+        }
+    }
+
+    fn start_thread(&self, mut lists: MutexGuard<'_, Lists<H>>, mail: Option<Mail>) {
         let machine = lists.vacant.pop().unwrap_or_else(|| {
             let frozen = self.frozen.load(Ordering::Relaxed);
             let machine = Arc::new(Machine::new(lists.machines.len(), frozen));
@@ -64,7 +73,7 @@ impl<H: Host> Sched<H> {
             machine
         });
         lists.threads_started += 1;
-        self.post(&machine, mail);
+        mail.into_iter().for_each(|mail| self.post(&machine, mail));
         drop(lists);
         let (sched, own) = (self.to_arc(), Arc::clone(&machine));
         let builder = thread::Builder::new().name("gmp-worker".into());

@@ -35,7 +35,10 @@ impl<H: Host> Sched<H> {
         while !self.is_stopped() {
             self.heartbeat.fetch_add(1, Ordering::Relaxed);
             self.collect_paused();
-            let next = monitor.tick(&watched);
+            let start = Instant::now();
+            let next = monitor
+                .tick(&watched)
+                .map(|next| next.saturating_sub(start.elapsed()));
             self.wake_if_global_work();
             let quiet = next.is_none() && self.prepare_to_sleep();
             self.report_starving(&mut starving_since, next.is_none() && !quiet);
@@ -179,6 +182,7 @@ impl<H: Host> Watched for Watching<'_, H> {
                 machine.arm_timer(Duration::ZERO);
             }
             Action::Retake => sched.retake(id),
+            Action::StartSpare => sched.start_spare(),
             Action::ReleasePaused => sched
                 .machines()
                 .iter()

@@ -23,7 +23,12 @@ const LONG_CALL: Duration = micros(10_000);
 const URGENT_SLICE: Duration = micros(1_000);
 const SLICE: Duration = micros(5_000);
 /// Taking turns among preempted tasks costs thread switches, and gains only fairness.
-const ROTATION_SLICE: Duration = micros(12_000);
+const ROTATION_SLICE: Duration = micros(32_000);
+/// While work waits and every task that starts uses up its slice, preempting gains nobody a quick
+/// turn. The slice then doubles after each so many of them, up to `ROTATION_SLICE`.
+const HOGS_PER_DOUBLING: u32 = 4;
+/// A preemption and the next task's start count as up to this many slices.
+const SLICES_PER_HOG: u32 = 3;
 /// Past this backlog a task that spawns should yield, while its children are still in the cache.
 const LONG_BACKLOG: usize = 4_096;
 /// The longest that fresh work keeps a P from the preempted tasks.
@@ -38,6 +43,8 @@ pub struct Monitor {
     last_tick: Duration,
     last_busy: Duration,
     last_retake: Duration,
+    /// Slices in a row that were used up while fresh work waited.
+    hogs: u32,
 }
 
 /// What earlier ticks saw of a busy P.
@@ -75,6 +82,7 @@ impl Monitor {
         self.tracks.resize_with(watched.procs(), || None);
         // Blocking calls come in bursts, so look often after one, and ever less often.
         let calm = (now - self.last_retake) / 8;
+        let eager = calm < SHORT_CALL;
         let mut next = backlog.next_timer.unwrap_or(LONGEST_TICK).min(LONGEST_TICK);
         for (proc, slot) in self.tracks.iter_mut().enumerate() {
             let Some(sample) = watched.sample(proc) else {
@@ -91,9 +99,13 @@ impl Monitor {
             };
             let track = slot.get_or_insert_with(|| Track::new(sample, now));
             look.share(track, elapsed);
+            self.hogs = look.count_hogs(track, self.hogs);
             track.update(sample, now);
-            if look.is_stuck(track, calm < SHORT_CALL) || look.preempt(track) {
+            if look.is_stuck(track, eager) || look.preempt(track, self.hogs) {
                 watched.act(proc, Action::Retake);
+                if eager && sample.queued + backlog.global > 1 {
+                    watched.act(proc, Action::StartSpare);
+                }
                 self.last_retake = now;
                 next = SHORTEST_TICK;
                 *slot = None;
@@ -175,6 +187,18 @@ impl<W: Watched> Look<'_, W> {
         }
     }
 
+    /// Brings the count of `hogs` up to date.
+    fn count_hogs(&self, track: &Track, hogs: u32) -> u32 {
+        let was_long = self.now - track.slice_at >= SLICE;
+        match self.sample.slices.wrapping_sub(track.last.slices) {
+            _ if !self.has_fresh_work() => 0,
+            0 => hogs,
+            1..=SLICES_PER_HOG if track.last.mode == Mode::Scheduling => hogs,
+            1..=SLICES_PER_HOG if was_long => hogs.saturating_add(1),
+            _ => 0,
+        }
+    }
+
     /// Whether the thread sits in a call that should cost it the P.
     fn is_stuck(&self, track: &Track, eager: bool) -> bool {
         let stalled = self.now - track.progress_at;
@@ -198,7 +222,7 @@ impl<W: Watched> Look<'_, W> {
     }
 
     /// Ends a slice that is over, and says whether that needs a retake.
-    fn preempt(&self, track: &mut Track) -> bool {
+    fn preempt(&self, track: &mut Track, hogs: u32) -> bool {
         let backlog = self.backlog;
         if backlog.preempted == 0 {
             track.resume_at = self.now;
@@ -212,7 +236,7 @@ impl<W: Watched> Look<'_, W> {
         let slice = if backlog.urgent > 0 {
             URGENT_SLICE
         } else if self.has_fresh_work() || self.sample.retired {
-            SLICE
+            ROTATION_SLICE.min(SLICE * (1 << (hogs / HOGS_PER_DOUBLING).min(3)))
         } else {
             ROTATION_SLICE
         };

@@ -91,6 +91,8 @@ pub enum Action {
     Pause,
     /// Take it from its thread and hand it on.
     Retake,
+    /// It is likely to need another thread soon: have one ready.
+    StartSpare,
     /// It is blocked inside the scheduler, perhaps on a paused thread's lock: let those go on.
     ReleasePaused,
 }

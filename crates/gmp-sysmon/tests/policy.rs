@@ -162,7 +162,7 @@ fn the_slice_depends_on_what_waits() {
                 preempted: 1,
                 ..none
             },
-            12,
+            32,
         ),
     ] {
         assert_eq!(
@@ -170,6 +170,27 @@ fn the_slice_depends_on_what_waits() {
             Some(slice * MS)
         );
     }
+}
+
+#[test]
+fn the_slice_grows_while_every_task_uses_it_up_and_is_short_again_after_a_quick_one() {
+    let mut scene = Scene::new(queued(100), Backlog::default());
+    let mut slice_after = |tasks: u32| {
+        scene.1.sample.as_mut().unwrap().slices += tasks;
+        scene.until(Action::Pause, computing).unwrap().as_millis()
+    };
+    let slices = Vec::from_iter((0..16).map(|_| slice_after(1)));
+    assert_eq!(slices, [5, 10, 20, 32].map(|slice| [slice; 4]).concat());
+    assert_eq!(slice_after(10), 5);
+}
+
+#[test]
+fn a_spare_thread_is_started_only_in_a_burst_of_hand_offs() {
+    let mut scene = Scene::new(queued(2), Backlog::default()).blocked();
+    assert_eq!(
+        scene.until(Action::StartSpare, stuck),
+        Some(MS + Duration::from_micros(20))
+    );
 }
 
 #[test]

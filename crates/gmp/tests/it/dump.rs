@@ -78,8 +78,8 @@ fn a_very_deep_stack_is_cut_and_a_nearly_full_one_is_left_alone() {
             .name("deep")
             .go(|| park_at_depth(1_000))
             .unwrap();
-        let small = Builder::new().name("small").stack_size(16 << 10);
-        small.go(gmp::park).unwrap();
+        let small = Builder::new().name("small").stack_size(32 << 10);
+        small.go(|| park_at_depth(200)).unwrap();
     });
     eventually(|| count(&runtime.dump(), PARKED) == 2);
     // A stand-in thread has more stack than was asked for.
