@@ -115,7 +115,11 @@ impl<H: Host> Entry<'_, H> {
         };
         let start = Instant::now();
         while start.elapsed() < patience && self.0.sched.preempted.is_empty() {
-            pause(Duration::from_nanos(500));
+            match start.elapsed() < SHORT_SPIN {
+                true => pause(Duration::from_nanos(500)),
+                // The kernel may have put whoever we wait for on this core.
+                false => std::thread::yield_now(),
+            }
             if let Some(task) = self.poll().or_else(|| self.steal_once()) {
                 return Some(task);
             }
