@@ -11,6 +11,9 @@ use std::ptr::NonNull;
 /// Every so many slices start with the global queue. A prime falls in step with no program.
 const GLOBAL_INTERVAL: u32 = 61;
 
+/// A quick P serves its ring at least once in so many picks, since no thief will.
+const QUICK_TURNS: u32 = 32;
+
 impl<H: Host> Entry<'_, H> {
     /// Adds a new task at the tail of the local queue.
     #[inline]
@@ -88,7 +91,7 @@ impl<H: Host> Entry<'_, H> {
     /// [`Host::run`], which lets the M look further.
     #[inline(always)]
     pub fn next_task(&mut self) -> Option<H::Task> {
-        self.0.machine.picks.bump();
+        let pick = self.0.machine.picks.bump();
         if self.0.machine.is_requested(u8::MAX)
             && let Some(task) = self.attend()
         {
@@ -96,7 +99,8 @@ impl<H: Host> Entry<'_, H> {
         }
         let (proc, queue) = self.held()?;
         // Tasks that wake each other share a slice, so that a pair cannot starve the queue.
-        if let Some(task) = queue.pop_next() {
+        let ring_first = pick.is_multiple_of(QUICK_TURNS) && proc.keeps_tasks_waiting();
+        if !ring_first && let Some(task) = queue.pop_next() {
             return Some(task);
         }
         let (sched, slice) = (&*self.0.sched, proc.slices.bump());
@@ -109,7 +113,7 @@ impl<H: Host> Entry<'_, H> {
     #[inline(always)]
     fn pop(&self, queue: &Owner<H::Task>) -> Option<H::Task> {
         match queue.pop() {
-            None => self.share_of_global(queue),
+            None => queue.pop_next().or_else(|| self.share_of_global(queue)),
             task => task,
         }
     }

@@ -89,6 +89,12 @@ impl<H: Host> Proc<H> {
         self.pace.store(pace as u8, Ordering::Relaxed);
     }
 
+    /// Whether it has tasks in its ring that thieves leave alone.
+    #[inline]
+    pub(crate) fn keeps_tasks_waiting(&self) -> bool {
+        self.has_pace(Pace::Quick) && (1..LONG_QUEUE).contains(&self.thief.ring_len())
+    }
+
     /// Whether it has tasks that an idle P should come for.
     #[inline]
     pub(crate) fn invites_thieves(&self) -> bool {
