@@ -8,7 +8,7 @@ cfg_if::cfg_if! {
         mod stack;
 
         pub use latch::Latch;
-        pub use os::{errno_location, has_guard_markers, keeping_errno, page_size};
+        pub use os::{errno_location, expect_malloc, has_guard_markers, keeping_errno, page_size};
         pub use pool::Pool;
         pub use stack::{GUARD_SIZE, MAX_SIZE, MIN_SIZE, Request, Stack, StackSource, check_size};
     } else {

@@ -1,8 +1,9 @@
 //! The system calls. Ranges are of whole pages.
 
+use std::cell::Cell;
 use std::ops::Range;
 use std::ptr::{self, NonNull};
-use std::{ffi::c_int, ffi::c_void, io};
+use std::{ffi::c_int, ffi::c_void, hint, io};
 
 #[cfg_attr(target_os = "linux", path = "os/linux.rs")]
 #[cfg_attr(target_os = "macos", path = "os/macos.rs")]
@@ -31,6 +32,22 @@ pub fn keeping_errno<T>(f: impl FnOnce() -> T) -> T {
     // SAFETY: as above.
     unsafe { *native::errno() = saved };
     result
+}
+
+/// Says that the caller is about to take `bytes` from malloc in small blocks, and keep them.
+///
+/// glibc grows a thread's heap by one page and one `mprotect` at a time, and each of those waits for
+/// every thread that is faulting stacks in. A large block now and then makes it grow in one step.
+pub fn expect_malloc(bytes: usize) {
+    /// Just under the size that malloc would map by itself.
+    const STEP: usize = 120 << 10;
+    thread_local!(static EXPECTED: Cell<usize> = const { Cell::new(0) });
+    EXPECTED.set(EXPECTED.get() + bytes);
+    if EXPECTED.get() >= STEP / 2 {
+        EXPECTED.set(0);
+        // SAFETY: `free` gets what `malloc` gave, or null.
+        unsafe { libc::free(hint::black_box(libc::malloc(STEP))) };
+    }
 }
 
 fn start_of(range: &Range<usize>) -> *mut c_void {

@@ -17,6 +17,8 @@ use crate::OsTid;
 use crate::header::CACHE_LINE;
 
 const WORD: usize = size_of::<usize>();
+/// About what a context takes from malloc.
+const DTV_BYTES: usize = 160;
 /// In `cancelhandling`. `setuid` and its kin send no signal for a TCB that has it, and
 /// `pthread_cancel` has no effect on one.
 const EXITING: c_int = 1 << 4;
@@ -133,6 +135,7 @@ impl Glibc {
     /// # Safety
     /// Each was written by [`Self::write_tcb`], and stays until it is unregistered.
     pub(super) unsafe fn register(&self, tps: &[Tp]) -> usize {
+        gmp_stack::expect_malloc(tps.len() * DTV_BYTES);
         // SAFETY: by the contract; the offsets are the probe's.
         unsafe {
             self.threads.append(self.nodes(tps));

@@ -67,6 +67,7 @@ impl Depot {
         drop(shared);
         // With none to be had, allocate a few at once, to stay away from the lock.
         if own.0.is_empty() {
+            gmp_stack::expect_malloc(BATCH / 8 * class * STEP);
             own.0
                 .extend((0..BATCH / 8).map(|_| Block(allocate_new(layout_of(class)))));
             own.0.reverse();
