@@ -112,6 +112,11 @@ impl<const PATIENCE: u8> Bias<PATIENCE> {
         })
     }
 
+    /// Whether a visit would have cost a heavy fence a moment ago.
+    pub fn is_alone(&self) -> bool {
+        self.gate.load(Relaxed) == ALONE
+    }
+
     /// For a signal handler on the owner's thread: whether it has broken into an operation that
     /// uses no atomics. If not, it may change the data as a visitor would.
     pub fn is_interrupted(&self) -> bool {

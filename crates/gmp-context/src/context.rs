@@ -122,6 +122,15 @@ impl<B> Context<B> {
         self.raw.core().untrimmed.load(Relaxed)
     }
 
+    /// Whether it has been resumed so often that [`try_claim`](Self::try_claim) would interrupt every
+    /// core.
+    ///
+    /// # Safety
+    /// The context has not been retired.
+    pub unsafe fn is_in_demand(self) -> bool {
+        self.raw.core().latch.is_in_demand()
+    }
+
     /// Takes the exclusive right to a suspended context. It fails while the context runs, is still
     /// switching out, or is claimed; on kernels without guard markers, also for the moment in which
     /// another context takes its guard.

@@ -108,7 +108,7 @@ pub struct Machine<H: Host> {
     pub(crate) handle: std::sync::Mutex<Option<JoinHandle<()>>>,
     pub(crate) timer: std::sync::Mutex<Option<CpuTimer>>,
     pub(crate) gate: Gate,
-    /// Interruptions in a row that came inside the C library.
+    /// Interruptions in a row that came inside the C library or a lock.
     pub(crate) reprieves: hint::AtomicU8,
 }
 

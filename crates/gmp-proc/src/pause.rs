@@ -66,13 +66,14 @@ impl<H: Host> Machine<H> {
 
 impl<H: Host> Worker<H> {
     /// Pauses the calling thread, which runs this M's task, if the task has overrun its slice or
-    /// has no P. It is async-signal-safe.
-    pub fn interrupted(&self, interruption: &Interruption) {
+    /// has no P. If the task `holds_lock` that others may want, it first waits a few kernel ticks for a
+    /// better moment. It is async-signal-safe.
+    pub fn interrupted(&self, interruption: &Interruption, holds_lock: bool) {
         let machine = &*self.machine;
         if !self.is_due_to_pause() {
             return self.settle_timer(interruption);
         }
-        if interruption.in_libc()
+        if (holds_lock || interruption.in_libc())
             && machine.reprieves.fetch_add(1, Ordering::Relaxed) < MOST_REPRIEVES
         {
             return;

@@ -52,6 +52,12 @@ impl Latch {
         !self.held.load(Relaxed) && self.bias.visit(|| self.take_shared()) == Some(true)
     }
 
+    /// Whether it has been taken in turn so often that [`try_acquire`](Self::try_acquire) would
+    /// interrupt every core.
+    pub fn is_in_demand(&self) -> bool {
+        self.bias.is_alone()
+    }
+
     /// As [`try_acquire`](Self::try_acquire), but faster.
     ///
     /// # Safety

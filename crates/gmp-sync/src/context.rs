@@ -136,6 +136,7 @@ impl<P: Park> Context<P> {
 
     /// Why the context has ended, if it has. The first answer stays.
     pub fn err(&self) -> Option<Error> {
+        P::checkpoint();
         match self.0.done.chan?.read_clock(Clock::is_due) {
             None => Some(Error::Canceled),
             Some(expired) => expired.then_some(Error::DeadlineExceeded),

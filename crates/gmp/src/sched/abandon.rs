@@ -36,10 +36,11 @@ fn dismantle(sched: &Sched) {
                 joiners.extend(g.abandon());
             }
         });
-        // These go before any closure is dropped, since its destructor may wait for a joiner or a lock.
+        // These go in this order and before any closure is dropped, since a waker may want a lock, and
+        // a destructor may wait for either.
         (
-            Vec::from_iter(joiners.into_iter().map(Joiner::wake_on_drop)),
             Wills,
+            Vec::from_iter(joiners.into_iter().map(Joiner::wake_on_drop)),
         )
     });
     discard_late_work(sched);

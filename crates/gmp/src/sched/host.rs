@@ -68,9 +68,7 @@ impl Goroutines {
 fn on_interruption(interruption: &Interruption) {
     let worker = Current::get().map(Current::worker);
     match worker.or_else(allocator::Cache::lender) {
-        // Everybody who wants that lock would get a thread of its own. The timer fires again.
-        Some(worker) if worker.local().seat.0.is_taken() => {}
-        Some(worker) => worker.interrupted(interruption),
+        Some(worker) => worker.interrupted(interruption, worker.local().seat.0.is_taken()),
         None => interruption.set_timer(None),
     }
 }

@@ -80,7 +80,12 @@ fn trim_stacks() -> bool {
     // SAFETY: the context is not retired during this call, nor afterwards while it is claimed.
     let claim = |context: Context| unsafe {
         let wanted = &context.body().trim_wanted;
-        let claimed = context.is_untrimmed().then(|| context.try_claim())?;
+        // One in demand gets a round in which to trim itself.
+        let try_claim = || {
+            (!context.is_in_demand() || wanted.load(Ordering::Relaxed))
+                .then(|| context.try_claim())?
+        };
+        let claimed = context.is_untrimmed().then(try_claim)?;
         // One that is still as we left it is stuck in a call, and its M will nudge us afterwards.
         missed |= !wanted.swap(claimed.is_none(), Ordering::Relaxed) && claimed.is_none();
         claimed

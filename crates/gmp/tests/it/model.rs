@@ -366,22 +366,40 @@ fn goroutines_that_never_yield_are_preempted_and_all_get_turns() {
 
 #[test]
 fn a_goroutine_that_a_timer_woke_runs_before_the_preempted() {
+    runs_before_the_preempted(|| gmp::sleep(millis(1)));
+}
+
+#[test]
+fn a_goroutine_that_a_socket_woke_runs_before_the_preempted() {
+    use std::io::{Read, Write};
+    runs_before_the_preempted(|| {
+        let (near, mut far) = std::os::unix::net::UnixStream::pair().unwrap();
+        let mut near = gmp::io::Polled::new(near).unwrap();
+        thread::spawn(move || {
+            thread::sleep(millis(1));
+            far.write_all(b"x")
+        });
+        near.read_exact(&mut [0]).unwrap();
+    });
+}
+
+fn runs_before_the_preempted(wait: fn()) {
     const HOGS: usize = 16;
-    limited_on(1, || {
+    limited_on(1, move || {
         let (stop, started) = (Flag::default(), Count::default());
         let hog = || {
             started.bump();
             stop.spin();
         };
-        let turns_in_a_sleep = |_| {
+        let turns_in_a_wait = |_| {
             let before = gmp::stats().preemptions;
-            gmp::sleep(millis(1));
+            wait();
             gmp::stats().preemptions - before
         };
         let mut turns: Vec<_> = gmp::scope(|scope| {
             (0..HOGS).for_each(|_| _ = scope.go(hog));
             eventually(|| started.get() == HOGS);
-            let turns = (0..21).map(turns_in_a_sleep).collect();
+            let turns = (0..21).map(turns_in_a_wait).collect();
             stop.set();
             turns
         });
