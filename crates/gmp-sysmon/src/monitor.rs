@@ -53,7 +53,10 @@ struct Track {
     last: Sample,
     progress_at: Duration,
     slice_at: Duration,
+    /// When it last ran a preempted task, or none waited.
     resume_at: Duration,
+    /// Its slice began by resuming a preempted task.
+    is_resumed: bool,
     /// The thread's CPU time when it was told to pause.
     pause_at: Option<Duration>,
 }
@@ -137,6 +140,7 @@ impl Track {
             progress_at: now,
             slice_at: now,
             resume_at: now,
+            is_resumed: false,
             pause_at: None,
         }
     }
@@ -146,9 +150,10 @@ impl Track {
             self.progress_at = now;
         }
         if sample.slices != self.last.slices {
-            (self.slice_at, self.pause_at) = (now, None);
+            (self.slice_at, self.pause_at, self.is_resumed) = (now, None, false);
         }
-        if sample.resumes != self.last.resumes {
+        self.is_resumed |= sample.resumes != self.last.resumes;
+        if self.is_resumed {
             self.resume_at = now;
         }
         self.last = sample;

@@ -241,6 +241,19 @@ fn fresh_work_cannot_starve_the_preempted() {
 }
 
 #[test]
+fn the_preempted_cannot_starve_fresh_work_however_long_their_slices_are() {
+    let backlog = Backlog {
+        preempted: 1,
+        ..Backlog::default()
+    };
+    let mut scene = Scene::new(queued(1), backlog);
+    assert_eq!(scene.until(Action::ResumePreempted, stuck), Some(20 * MS));
+    let sample = scene.1.sample.as_mut().unwrap();
+    (sample.resumes, sample.slices) = (1, 1);
+    assert_eq!(scene.until(Action::ResumePreempted, stuck), None);
+}
+
+#[test]
 fn a_quick_p_is_left_alone_until_it_slows_or_keeps_a_task_waiting() {
     let scene = |count: usize| {
         Scene::new(
