@@ -104,7 +104,10 @@ impl<H: Host> Entry<'_, H> {
             return Some(task);
         }
         let (sched, slice) = (&*self.0.sched, proc.slices.bump());
-        if slice.is_multiple_of(GLOBAL_INTERVAL) || !sched.urgent.is_empty() {
+        if slice.is_multiple_of(GLOBAL_INTERVAL)
+            || !sched.urgent.is_empty()
+            || self.0.stopwatch.is_running()
+        {
             return self.out_of_turn(slice);
         }
         self.pop(queue)
@@ -122,6 +125,9 @@ impl<H: Host> Entry<'_, H> {
     #[cold]
     #[inline(never)]
     fn out_of_turn(&mut self, slice: u32) -> Option<H::Task> {
+        if self.0.stopwatch.slices_are_long(slice) {
+            H::poll(self, Poll::Late);
+        }
         let task = if slice.is_multiple_of(GLOBAL_INTERVAL) {
             H::poll(self, Poll::Timers);
             self.0.sched.global.pop()

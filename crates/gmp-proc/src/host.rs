@@ -78,6 +78,8 @@ pub trait Host: Sized + Send + Sync + 'static {
 pub enum Poll {
     /// This P's timers. The P has other work, so make no system call.
     Timers,
+    /// Events that have been kept waiting by long tasks. They go to [`Sched::submit_urgent`].
+    Late,
     /// Every source: the P has run out of work.
     All,
     /// What [`Host::wait`] has just found. The M may have got no P.

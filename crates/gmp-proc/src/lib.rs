@@ -10,6 +10,7 @@ mod pause;
 mod proc;
 mod sched;
 mod steal;
+mod stopwatch;
 mod threads;
 mod watch;
 mod worker;

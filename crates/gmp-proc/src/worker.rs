@@ -2,6 +2,7 @@
 
 use crate::machine::{Phase, State, attention};
 use crate::proc::{Lease, Proc};
+use crate::stopwatch::Stopwatch;
 use crate::{Host, Machine, Sched, lock};
 use gmp_park::shim::atomic::Ordering;
 use gmp_queue::Owner;
@@ -24,6 +25,7 @@ pub struct Worker<H: Host> {
     pub(crate) yields: Cell<usize>,
     /// The last sleep was so short that spinning would have been cheaper.
     pub(crate) slept_briefly: Cell<bool>,
+    pub(crate) stopwatch: Stopwatch,
     pub(crate) exiting: Cell<bool>,
     pub(crate) random: Cell<u64>,
     local: H::Local,
@@ -44,6 +46,7 @@ impl<H: Host> Worker<H> {
             spinning: Cell::new(false),
             yields: Cell::new(0),
             slept_briefly: Cell::new(false),
+            stopwatch: Stopwatch::default(),
             exiting: Cell::new(false),
             local: H::Local::default(),
         }

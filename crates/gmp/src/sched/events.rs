@@ -22,6 +22,8 @@ const BATCH: usize = 64;
 const HEAD_START: Duration = Duration::from_micros(150);
 /// The monitor polls when no M has for this long.
 const POLL_INTERVAL: Duration = Duration::from_micros(700);
+/// So does an M between two long tasks.
+const BUSY_POLL_INTERVAL: Duration = Duration::from_micros(250);
 /// The monitor ticks in time for a timer that is further away than this.
 const MONITOR_HORIZON: Duration = Duration::from_millis(1);
 
@@ -174,6 +176,9 @@ fn poll_sockets(sched: &Sched, poller: &Poller<Parker>, due: &mut Vec<Runnable>)
 pub(super) fn poll(entry: &mut Entry<'_>, what: Poll) {
     let (sched, local) = (entry.worker().sched(), entry.worker().local());
     let own = entry.proc().map(|(_, timers)| timers);
+    if what == Poll::Late {
+        return serve_late(sched, own, Some(local.poller()), BUSY_POLL_INTERVAL);
+    }
     if what == Poll::Timers && own.is_none_or(Timers::is_empty) {
         return;
     }
@@ -221,25 +226,40 @@ pub(super) fn serve(sched: &Sched) -> Option<Duration> {
         hand_over_timers(sched);
         return None;
     }
-    let (events, now) = (&sched.host().events, Monotonic.now());
-    let before = |span: Duration| Tick(now.0.saturating_sub(span.as_nanos() as u64));
-    // While its last finds wait, more would only jump the queue.
-    if !sched.has_urgent_work() {
-        let mut due = Vec::new();
-        sched
-            .proc_data()
-            .for_each(|timers| fire(sched, timers, before(HEAD_START), &mut due));
-        if Tick(events.polled_at.load(Ordering::Relaxed)) < before(POLL_INTERVAL)
-            && let Ok(poller) = events.poller()
-            && poller.has_sources()
-        {
-            poll_sockets(sched, &poller, &mut due);
-        }
-        if !due.is_empty() {
-            let ready = |task| hooks::ready_outside(sched, task);
-            sched.submit_urgent(due.into_iter().map(ready).collect::<Vec<_>>());
-        }
-    }
-    let left = next_timer(sched).0.checked_sub(before(HEAD_START).0)?;
+    let poller = sched.host().events.poller().ok();
+    serve_late(sched, sched.proc_data(), poller.as_deref(), POLL_INTERVAL);
+    let left = next_timer(sched)
+        .0
+        .checked_sub(before(Monotonic.now(), HEAD_START).0)?;
     Some(Duration::from_nanos(left).max(HEAD_START))
+}
+
+fn before(now: Tick, span: Duration) -> Tick {
+    Tick(now.0.saturating_sub(span.as_nanos() as u64))
+}
+
+/// Puts ahead of the queues whoever overdue timers wake, and sockets if they are that long unpolled.
+fn serve_late<'a>(
+    sched: &Sched,
+    timers: impl IntoIterator<Item = &'a Timers<Alarm>>,
+    poller: Option<&Poller<Parker>>,
+    unpolled: Duration,
+) {
+    // While the last finds wait, more would only jump the queue.
+    if sched.has_urgent_work() {
+        return;
+    }
+    let (now, mut due) = (Monotonic.now(), Vec::new());
+    for timers in timers {
+        fire(sched, timers, before(now, HEAD_START), &mut due);
+    }
+    if let Some(poller) = poller.filter(|poller| poller.has_sources())
+        && Tick(sched.host().events.polled_at.load(Ordering::Relaxed)) < before(now, unpolled)
+    {
+        poll_sockets(sched, poller, &mut due);
+    }
+    if !due.is_empty() {
+        let ready = |task| hooks::ready_outside(sched, task);
+        sched.submit_urgent(Vec::from_iter(due.into_iter().map(ready)));
+    }
 }
