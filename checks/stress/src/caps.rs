@@ -8,6 +8,8 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 /// fall on stacks and threads. `cargo xtask stress` tunes malloc to keep it in its one arena.
 const HEAP_RESERVE: usize = 128 << 20;
 
+const MOST_LEAKS: u64 = 8;
+
 static CAPPED: AtomicBool = AtomicBool::new(false);
 static MAX_THREADS: AtomicU64 = AtomicU64::new(u64::MAX);
 
@@ -15,6 +17,26 @@ static MAX_THREADS: AtomicU64 = AtomicU64::new(u64::MAX);
 pub(crate) fn apply() -> bool {
     CAPPED.load(Relaxed)
 }
+
+/// Whether a program may abandon goroutines. What they leak would in the end use up a whole cap.
+pub(crate) fn may_leak() -> bool {
+    static LEAKS: AtomicU64 = AtomicU64::new(0);
+    !apply() || LEAKS.fetch_add(1, Relaxed) < MOST_LEAKS
+}
+
+/// `std` aborts if it cannot map a new thread's signal stack, as it does when malloc fails. It maps
+/// none if these signals are taken before `main`. gmp installs its own handler later.
+#[used]
+#[unsafe(link_section = ".init_array")]
+static BEFORE_MAIN: extern "C" fn() = {
+    extern "C" fn take_signals() {
+        for signal in [libc::SIGSEGV, libc::SIGBUS] {
+            // SAFETY: the kernel ends the process for a real fault all the same.
+            unsafe { libc::signal(signal, libc::SIG_IGN) };
+        }
+    }
+    take_signals
+};
 
 /// Lets the address space grow by `mebibytes`, and the process have `threads`. 0 is no cap.
 pub(crate) fn impose(mebibytes: u64, threads: u64) {

@@ -41,7 +41,7 @@ pub(crate) fn run(seed: u64) {
     for runtime in [&main, &other] {
         watchdog::until(|| runtime.stats().goroutines == 0);
     }
-    if seed % 2 == 1 {
+    if seed % 2 == 1 && caps::may_leak() {
         abandon(actor, main);
     }
 }

@@ -8,7 +8,8 @@ use std::thread;
 #[test]
 fn the_owner_is_alone_after_its_patience_and_until_a_visit() {
     let (enabled, bias) = (gmp_bias::enable(), Bias::<2>::new());
-    assert_eq!(enabled, cfg!(target_os = "linux"));
+    let is_denied = std::env::var_os("GMP_TEST_OLD_KERNEL").is_some();
+    assert_eq!(enabled, cfg!(target_os = "linux") && !is_denied);
     let first_alone = || (0..u32::MAX).position(|_| bias.own(|| true, || false) || !enabled);
     // After a heavy fence, the other test's too, it takes longer.
     for _ in 0..2 {

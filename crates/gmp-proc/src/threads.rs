@@ -75,6 +75,7 @@ impl<H: Host> Sched<H> {
         lists.threads_started += 1;
         mail.into_iter().for_each(|mail| self.post(&machine, mail));
         drop(lists);
+        machine.detach();
         let (sched, own) = (self.to_arc(), Arc::clone(&machine));
         let builder = thread::Builder::new().name("gmp-worker".into());
         match builder.spawn(move || Worker::new(sched, own).live()) {
@@ -138,6 +139,13 @@ impl<H: Host> Sched<H> {
     }
 }
 
+impl<H: Host> Machine<H> {
+    /// Lets libc free the thread's stack once it has exited.
+    fn detach(&self) {
+        *self.handle.lock().unwrap_or_else(PoisonError::into_inner) = None;
+    }
+}
+
 impl<H: Host> Worker<H> {
     fn live(self) {
         if H::prepare_thread(&self).is_err() {
@@ -162,6 +170,10 @@ impl<H: Host> Worker<H> {
         entry.pass_on();
         self.machine.drop_timer();
         self.machine.set_state(State::new(Phase::Asleep, None));
+        // After a stop, somebody may be about to join this thread.
+        if !self.sched.is_stopped() {
+            self.machine.detach();
+        }
         self.sched.lists().vacant.push(Arc::clone(&self.machine));
         if self.sched.is_stopped() {
             self.sched.discard_tasks();

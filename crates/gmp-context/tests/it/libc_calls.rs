@@ -177,13 +177,12 @@ fn a_context_knows_the_cpu_that_it_is_on() {
 #[test]
 fn even_a_tiny_stack_is_described_to_stacker() {
     static LEFT: AtomicUsize = AtomicUsize::new(0);
-    // The first look-up of a symbol needs more stack than this.
-    stacker::remaining_stack();
+    // The fast backend gives at least 32 KiB, and the rest of the pages that it starts with.
     finish(&[Task::with_stack(8 << 10, || {
         LEFT.store(stacker::remaining_stack().unwrap(), Relaxed)
     })]);
     assert!(
-        (4 << 10..scaled(20 << 10, 256 << 10)).contains(&LEFT.load(Relaxed)),
+        (4 << 10..scaled(44 << 10, 256 << 10)).contains(&LEFT.load(Relaxed)),
         "{LEFT:?}"
     );
 }
