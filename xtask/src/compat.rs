@@ -15,6 +15,12 @@ use crate::workspace;
 const CONTEXT: &[&str] = &["-p", "gmp-context", "--test", "it"];
 const BOTH_CRATES: &[&str] = &["-p", "gmp-stack", "-p", "gmp-context", "--tests"];
 const FACADE: &[&str] = &["-p", "gmp", "--test", "tls"];
+const PUBLISHED: &[&str] = &[
+    "--workspace",
+    "--exclude=xtask",
+    "--exclude=gmp-ecosystem-tests",
+    "--exclude=gmp-stress",
+];
 const HOST: &str = "x86_64-unknown-linux-gnu";
 const AARCH64: &str = "aarch64-unknown-linux-gnu";
 const MACOS: &str = "aarch64-apple-darwin";
@@ -343,7 +349,7 @@ fn old_kernel(sh: &Shell) -> Result<String> {
     let test = || {
         cmd!(
             sh,
-            "{xtask} old-kernel -- cargo test -q --workspace --exclude xtask --tests"
+            "{xtask} old-kernel -- cargo test -q {PUBLISHED...} --tests"
         )
     };
     expecting(test(), "fast").run()?;
@@ -355,15 +361,8 @@ fn old_kernel(sh: &Shell) -> Result<String> {
 
 fn macos(sh: &Shell) -> Result<String> {
     cross_cargo(sh)?
-        .args([
-            "check",
-            "-q",
-            "--workspace",
-            "--exclude",
-            "xtask",
-            "--target",
-            MACOS,
-        ])
+        .args(["check", "-q", "--target", MACOS])
+        .args(PUBLISHED)
         .env("RUSTFLAGS", "-Dwarnings")
         .run()?;
     Ok("type-checks".into())
