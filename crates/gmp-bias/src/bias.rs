@@ -49,7 +49,7 @@ impl<const PATIENCE: u8> Bias<PATIENCE> {
     /// be brief, and if it unwinds, visits fail from then on.
     ///
     /// These promises hold only if each call of `own` happens after the one before has returned.
-    #[inline(always)]
+    #[inline]
     pub fn own<R>(&self, alone: impl FnOnce() -> R, shared: impl FnOnce() -> R) -> R {
         if self.gate.load(Relaxed) == ALONE {
             self.busy.store(true, Relaxed);

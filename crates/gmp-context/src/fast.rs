@@ -177,7 +177,7 @@ unsafe extern "C" fn start(previous: *const Latch, context: Raw) -> ! {
 }
 
 /// See [`Context::prefetch`](crate::Context::prefetch). It reads only from `model`.
-#[inline(always)]
+#[inline]
 pub(crate) fn prefetch(context: Raw, model: Raw, locals: &[*const u8]) {
     let shift = context.0.addr().get().wrapping_sub(model.0.addr().get());
     let lines = |first: usize, count: usize| {

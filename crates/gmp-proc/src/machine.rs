@@ -185,7 +185,7 @@ impl<H: Host> Machine<H> {
     }
 
     /// For the M: enters the `Scheduling` phase, if the word is still as it was left.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn reenter(&self, left_as: State) -> bool {
         let to = State::new(Phase::Scheduling, None);
         let alone = || {

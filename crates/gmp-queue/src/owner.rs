@@ -72,7 +72,7 @@ impl<T: Task> Owner<T> {
         }
     }
 
-    #[inline(always)]
+    #[inline]
     fn swap_next(&self, raw: *mut ()) -> Option<T> {
         let ring = &*self.ring;
         let alone = || {
@@ -86,7 +86,7 @@ impl<T: Task> Owner<T> {
 
     /// As [`Ring::move_head`]. No thief has come since `from` was read if the owner is alone, because
     /// it becomes so only in one of its own shared operations, which here reads the head again.
-    #[inline(always)]
+    #[inline]
     fn move_head(&self, from: Head, to: Head) -> bool {
         let ring = &*self.ring;
         let alone = || {
@@ -97,13 +97,13 @@ impl<T: Task> Owner<T> {
     }
 
     /// Takes the oldest task in the ring.
-    #[inline(always)]
+    #[inline]
     pub fn pop(&self) -> Option<T> {
         self.ring.pop(|from, to| self.move_head(from, to))
     }
 
     /// Takes the task in the run-next slot.
-    #[inline(always)]
+    #[inline]
     pub fn pop_next(&self) -> Option<T> {
         self.ring
             .has_next()

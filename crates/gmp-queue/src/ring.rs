@@ -99,7 +99,7 @@ impl<T: Task> Ring<T> {
     }
 
     /// Takes the oldest task, by way of `move_head`. `None` also means that the owner is editing.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn pop(&self, move_head: impl Fn(Head, Head) -> bool) -> Option<T> {
         loop {
             let (head, len) = self.span();

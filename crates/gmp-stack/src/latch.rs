@@ -62,7 +62,7 @@ impl Latch {
     ///
     /// # Safety
     /// Each such call on this latch happens after the one before has returned.
-    #[inline(always)]
+    #[inline]
     pub unsafe fn try_acquire_in_turn(&self) -> bool {
         let alone = || {
             // Acquire as below.

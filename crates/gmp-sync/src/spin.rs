@@ -66,7 +66,7 @@ impl Raw {
     }
 
     /// `seat` is the caller's, and shows no lock.
-    #[inline(always)]
+    #[inline]
     fn lock(&self, seat: Option<&'static Seat>) {
         if let Some(seat) = seat.filter(|seat| self.favours(seat)) {
             seat.show(self.address());
@@ -136,7 +136,7 @@ impl Raw {
     /// # Safety
     ///
     /// The caller took the lock with this `seat`.
-    #[inline(always)]
+    #[inline]
     unsafe fn unlock(this: *const Self, seat: Option<&Seat>) {
         if seat.is_none_or(|seat| !seat.shows(this.addr())) {
             // SAFETY: it is alive while we hold it. Release pairs with the acquire in `try_lock`.

@@ -10,7 +10,7 @@ const LEAD: u32 = 2;
 
 impl Current {
     /// The caller has just woken `task`. In a pipeline, that goes on to wake whom it woke last time.
-    #[inline(always)]
+    #[inline]
     pub(super) fn prefetch_after(self, task: &Runnable) {
         let (Some(context), Some(slot)) = (task.context(), task.slot()) else {
             return;
@@ -22,7 +22,7 @@ impl Current {
     }
 
     /// The caller is about to switch.
-    #[inline(always)]
+    #[inline]
     pub(super) fn prefetch_queued(self, entry: &Entry<'_>) {
         if let Some(next) = entry.peek(LEAD).and_then(Runnable::context_at) {
             self.prefetch(next);
