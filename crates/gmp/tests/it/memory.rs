@@ -181,9 +181,9 @@ fn a_burst_takes_little_gives_it_back_when_idle_and_then_nothing_wakes() {
         let before = memory();
         let parked = runtime.run(|| park_many(count));
         let taken = memory() - before;
-        // The frames of a debug build reach a third page.
+        // A debug build's frames reach a third page, and a fourth where the scheduler polls on them.
         let limit = if cfg!(debug_assertions) {
-            11_500 + 4096
+            11_500 + 2 * 4096
         } else {
             11_500
         };
