@@ -118,7 +118,7 @@ impl<H: Host> Worker<H> {
     /// thousands like it, and a lock that the monitor needs is missed soon.
     fn stay_paused(&self) {
         let (sched, machine) = (&*self.sched, &*self.machine);
-        let (mut nap, mut suspect) = (STUCK_TICK, None);
+        let (mut nap, mut suspect, mut last_beat) = (STUCK_TICK, None, 0);
         while machine.is_paused() {
             // A freeze may be this task's own.
             if sched.frozen.load(Ordering::Relaxed) || sched.is_stopped() {
@@ -137,6 +137,11 @@ impl<H: Host> Worker<H> {
             {
                 return machine.release();
             }
+            // One that outlasts the longest nap may be spinning on an allocator's lock.
+            if suspect.is_none() && nap == LONGEST_NAP && beat % 2 == 1 && beat == last_beat {
+                return machine.release();
+            }
+            last_beat = beat;
             suspect = (beat % 2 == 1 && suspect.is_none()).then_some(beat);
             nap = (nap * 2).min(LONGEST_NAP);
         }

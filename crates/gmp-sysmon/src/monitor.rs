@@ -20,6 +20,9 @@ const SHORT_CALL: Duration = micros(40);
 /// A blocked thread loses even a P that nobody wants, so that the monitor can sleep.
 const LONG_CALL: Duration = micros(10_000);
 
+/// A scheduler that is awake and gets nowhere for this long may be spinning on an allocator's lock.
+const SPINNING: Duration = micros(500_000);
+
 const URGENT_SLICE: Duration = micros(1_000);
 const SLICE: Duration = micros(5_000);
 /// Taking turns among preempted tasks costs thread switches, and gains only fairness.
@@ -216,7 +219,8 @@ impl<W: Watched> Look<'_, W> {
         let is_blocked = || self.watched.is_blocked(self.proc);
         match self.sample.mode {
             Mode::Scheduling => {
-                if stalled >= LONG_CALL && self.backlog.preempted > 0 && is_blocked() {
+                let waits = || stalled >= SPINNING || is_blocked();
+                if stalled >= LONG_CALL && self.backlog.preempted > 0 && waits() {
                     self.act(Action::ReleasePaused);
                 }
                 false
