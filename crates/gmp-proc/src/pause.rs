@@ -25,7 +25,8 @@ use std::time::Duration;
 const MOST_REPRIEVES: u8 = 8;
 /// A tick of the monitor that lasts this long may be waiting for a lock.
 const STUCK_TICK: Duration = Duration::from_millis(10);
-const LONGEST_NAP: Duration = Duration::from_secs(2);
+/// A lock that this thread holds can stall the monitor for this long.
+const LONGEST_NAP: Duration = Duration::from_millis(160);
 
 impl<H: Host> Machine<H> {
     /// Has the thread interrupted once it has computed for `grace`. Where no timer can be had,
