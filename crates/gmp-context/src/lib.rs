@@ -1,6 +1,7 @@
 #![doc = include_str!("../README.md")]
 
 mod backend;
+mod carrier;
 mod context;
 mod generator;
 mod header;
@@ -22,6 +23,7 @@ mod threads;
 mod fast;
 
 pub use backend::{BackendKind, Choice, backend};
+pub use carrier::Carrier;
 pub use context::{Body, Claimed, Context, OsTid, adopt_thread, leave, switch, trim_running};
 pub use generator::{Generator, Yielder};
 pub use life::{create, create_in, retire};

@@ -132,23 +132,14 @@ pub struct ThreadGuard {
 /// If there is no memory for it, or `GMP_BACKEND` is bad.
 pub fn prepare_thread() -> io::Result<ThreadGuard> {
     crate::backend()?;
-    let mut stacks = Vec::new();
-    Pool::global().allocate(
-        Request {
-            size: SIGNAL_STACK_SIZE,
-            count: 1,
-            prefault: 0,
-        },
-        &mut stacks,
-    )?;
+    let stacks = vec![guarded_stack(SIGNAL_STACK_SIZE, 0)?];
     let ours = libc::stack_t {
         ss_sp: stacks[0].bottom().as_ptr().cast(),
         ss_flags: 0,
         ss_size: stacks[0].size(),
     };
     // SAFETY: the stack stays allocated for as long as it is installed.
-    let install = |()| unsafe { swap_signal_stack(Some(&ours)) };
-    match stacks[0].pin_guard().and_then(install) {
+    match unsafe { swap_signal_stack(Some(&ours)) } {
         Ok(previous) => Ok(ThreadGuard {
             stacks,
             previous,
@@ -156,6 +147,27 @@ pub fn prepare_thread() -> io::Result<ThreadGuard> {
         }),
         Err(error) => {
             // SAFETY: it was never installed.
+            unsafe { Pool::global().release(stacks) };
+            Err(error)
+        }
+    }
+}
+
+/// A stack from the shared pool whose guard stays in place, with `prefault` bytes in memory.
+pub(crate) fn guarded_stack(size: usize, prefault: usize) -> io::Result<Stack> {
+    let (mut stacks, count) = (Vec::new(), 1);
+    Pool::global().allocate(
+        Request {
+            size,
+            count,
+            prefault,
+        },
+        &mut stacks,
+    )?;
+    match stacks[0].pin_guard() {
+        Ok(()) => Ok(stacks.remove(0)),
+        Err(error) => {
+            // SAFETY: nothing has run on it.
             unsafe { Pool::global().release(stacks) };
             Err(error)
         }

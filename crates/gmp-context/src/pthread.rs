@@ -1,6 +1,6 @@
 //! Bare threads. Unlike `std`'s they can run on a given stack, and touch no TLS of their own.
 
-use std::ffi::{c_int, c_void};
+use std::ffi::{CStr, c_int, c_void};
 use std::mem::MaybeUninit;
 use std::{io, ptr};
 
@@ -68,6 +68,17 @@ impl Pthread {
         if let Err(error) = check(unsafe { libc::pthread_join(self.0, ptr::null_mut()) }) {
             crate::fatal(format_args!("cannot join a thread: {error}"));
         }
+    }
+}
+
+/// Names the calling thread. The OS refuses a name that is too long.
+pub(crate) fn set_name(name: &CStr) {
+    // SAFETY: the name is terminated, and the thread is the caller.
+    unsafe {
+        #[cfg(target_os = "macos")]
+        libc::pthread_setname_np(name.as_ptr());
+        #[cfg(not(target_os = "macos"))]
+        libc::pthread_setname_np(libc::pthread_self(), name.as_ptr());
     }
 }
 

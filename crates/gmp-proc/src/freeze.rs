@@ -6,7 +6,7 @@ use crate::{Host, Machine, Sched, lock};
 use gmp_park::shim::atomic::Ordering;
 use gmp_park::shim::thread;
 use std::iter::from_fn;
-use std::sync::{Arc, PoisonError};
+use std::sync::Arc;
 
 /// A scheduler in which no M is, or can get. Tasks go on running, but none starts or ends.
 #[derive(Debug)]
@@ -50,14 +50,10 @@ impl<H: Host> Sched<H> {
             machine.nudge();
         }
         drop((result, tasks));
-        for machine in asleep {
-            let handle = machine
-                .handle
-                .lock()
-                .unwrap_or_else(PoisonError::into_inner)
-                .take();
-            handle.into_iter().for_each(|handle| drop(handle.join()));
-        }
+        let joiners = asleep
+            .iter()
+            .filter_map(|machine| machine.swap_joiner(None));
+        joiners.for_each(|join| join());
     }
 
     /// Drops the tasks that have been queued since the scheduler stopped.

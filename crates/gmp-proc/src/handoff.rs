@@ -2,7 +2,7 @@
 
 use crate::idle::Patience;
 use crate::machine::{Mail, Phase, attention};
-use crate::proc::Lease;
+use crate::proc::{Lease, Proc};
 use crate::sched::Preempted;
 use crate::{Entry, Event, Host, Machine, Sched};
 use gmp_park::shim::atomic::{Ordering, fence};
@@ -15,8 +15,8 @@ use std::time::Duration;
 pub(crate) const GRACE: Duration = Duration::from_micros(500);
 
 impl<H: Host> Sched<H> {
-    /// Takes a P from an M that is inside a task, and hands it on.
-    pub(crate) fn retake(&self, id: usize) {
+    /// Takes a P from an M that is inside a task, and passes it to `then`.
+    pub(crate) fn retake(&self, id: usize, then: impl FnOnce(Lease)) {
         let Some(machine) = self.proc(id).holder() else {
             return;
         };
@@ -40,8 +40,13 @@ impl<H: Host> Sched<H> {
         };
         counter.fetch_add(1, Ordering::Relaxed);
         self.host().observe(machine, event);
-        self.hand_off(Lease(id));
+        then(Lease(id));
         machine.arm_timer(GRACE);
+    }
+
+    /// The tasks, other than preempted ones, that `proc` could run without stealing.
+    pub(crate) fn fresh_work_for(&self, proc: &Proc<H>) -> usize {
+        proc.thief.len() + self.global.len() + self.urgent.len()
     }
 
     /// Finds the best use for a P that its M cannot use.
@@ -50,7 +55,7 @@ impl<H: Host> Sched<H> {
         let lease = if self.is_retired(proc.id) {
             self.flush(&lease);
             lease
-        } else if proc.thief.len() + self.global.len() + self.urgent.len() > 0 {
+        } else if self.fresh_work_for(proc) > 0 {
             return self.start(
                 self.lists(),
                 Mail {
@@ -72,19 +77,11 @@ impl<H: Host> Sched<H> {
 
     /// Gives the P to a reserved M whose task is queued, or returns it.
     pub(crate) fn serve_reserved(&self, lease: Lease) -> Option<Lease> {
-        let take = |queue: &Global<H::Task>| {
-            queue.edit(|tasks| {
-                let place = tasks
-                    .iter()
-                    .position(|task| H::reserved_for(task).is_some())?;
-                tasks.remove(place)
-            })
-        };
+        let is_reserved = |task: &H::Task| H::reserved_for(task).is_some();
+        let take = |queue: &Global<H::Task>| queue.remove_first(usize::MAX, is_reserved);
         let take_preempted = || {
-            self.preempted.edit(|records| {
-            let place = records.iter().position(|record| matches!(record, Preempted::Task(task) if H::reserved_for(task).is_some()))?;
-            records.remove(place)?.into_task()
-        })
+            let pick = |record: &_| matches!(record, Preempted::Task(task) if is_reserved(task));
+            self.preempted.remove_first(usize::MAX, pick)?.into_task()
         };
         let wanted = self.reserved.load(Ordering::Relaxed) > 0 && !self.is_retired(lease.0);
         let task = wanted.then(|| {

@@ -1,8 +1,12 @@
 //! What the scheduler needs from its user.
 
 use crate::{Entry, Machine, Sched, Task, Worker};
+use gmp_park::shim::thread;
 use std::io;
 use std::time::Duration;
+
+/// Waits until a thread has exited. Dropping it lets the thread run on.
+pub type Joiner = Box<dyn FnOnce() + Send>;
 
 /// Says what a task is and how to run one. The rest is optional: it brings timers and sockets into
 /// the scheduler, and lets a tracer look on. No method may unwind.
@@ -24,6 +28,14 @@ pub trait Host: Sized + Send + Sync + 'static {
 
     /// Runs `task`. Its own code belongs in [`Entry::outside`], where the P can be handed on.
     fn run(entry: &mut Entry<'_, Self>, task: Self::Task);
+
+    /// Starts a thread for a new M.
+    fn spawn_thread(work: impl FnOnce() + Send + 'static) -> io::Result<Joiner> {
+        let handle = thread::Builder::new()
+            .name("gmp-worker".into())
+            .spawn(work)?;
+        Ok(Box::new(|| drop(handle.join())))
+    }
 
     /// Prepares a new M's thread. An error counts as the OS refusing the thread.
     fn prepare_thread(_worker: &Worker<Self>) -> io::Result<()> {

@@ -12,12 +12,13 @@ mod sched;
 mod steal;
 mod stopwatch;
 mod threads;
+mod understudy;
 mod watch;
 mod worker;
 
 pub use freeze::Frozen;
 pub use gmp_queue::Task;
-pub use host::{Event, Host, Poll};
+pub use host::{Event, Host, Joiner, Poll};
 pub use machine::Machine;
 pub use sched::{Limits, MAX_PROCS, Sched, Stats};
 pub use worker::{Entry, Worker};

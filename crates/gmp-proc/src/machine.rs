@@ -8,15 +8,14 @@
 //! Whoever changes the word of an M that may be running is a visitor of its [`Bias`]. While none
 //! comes, the M's CAS is a plain store.
 
-use crate::Host;
 use crate::proc::{Counter, Lease};
+use crate::{Host, Joiner};
 use gmp_bias::Bias;
 use gmp_park::shim::atomic::{AtomicU32, Ordering};
-use gmp_park::shim::thread::JoinHandle;
 use gmp_park::shim::{Condvar, Mutex};
 use gmp_sysmon::os::{CpuTimer, Gate, OsThread};
 use std::fmt;
-use std::sync::atomic as hint;
+use std::sync::{PoisonError, atomic as hint};
 
 /// Where an M is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -105,7 +104,7 @@ pub struct Machine<H: Host> {
     pub(crate) steals: hint::AtomicU64,
     pub(crate) mailbox: Mutex<Option<Mail>>,
     pub(crate) mail_came: Condvar,
-    pub(crate) handle: std::sync::Mutex<Option<JoinHandle<()>>>,
+    joiner: std::sync::Mutex<Option<Joiner>>,
     pub(crate) timer: std::sync::Mutex<Option<CpuTimer>>,
     pub(crate) gate: Gate,
     /// Interruptions in a row that came inside the C library or a lock.
@@ -127,7 +126,7 @@ impl<H: Host> Machine<H> {
             steals: 0.into(),
             mailbox: Mutex::new(None),
             mail_came: Condvar::new(),
-            handle: None.into(),
+            joiner: None.into(),
             timer: None.into(),
             gate: Gate::default(),
             reprieves: 0.into(),
@@ -155,7 +154,7 @@ impl<H: Host> Machine<H> {
         self.state().proc()
     }
 
-    /// The thread that runs the M's task.
+    /// The thread that runs the M's task, or that the M waits for: its own, or the one starting it.
     pub fn os_thread(&self) -> OsThread {
         OsThread(self.os_thread.load(Ordering::Relaxed))
     }
@@ -217,6 +216,12 @@ impl<H: Host> Machine<H> {
             .state
             .fetch_update(Ordering::AcqRel, Ordering::Acquire, change);
         before.ok().map(State)
+    }
+
+    /// Sets the means to wait for the M's thread, and returns the previous one.
+    pub(crate) fn swap_joiner(&self, new: Option<Joiner>) -> Option<Joiner> {
+        let mut joiner = self.joiner.lock().unwrap_or_else(PoisonError::into_inner);
+        std::mem::replace(&mut joiner, new)
     }
 
     /// Makes a sleeping M look again at why it sleeps.

@@ -23,7 +23,7 @@ use std::time::Duration;
 /// A thread that is paused inside malloc stalls all who share its arena, so wait this many ticks
 /// for a better moment.
 const MOST_REPRIEVES: u8 = 8;
-/// A tick of the monitor that lasts this long may be waiting for a lock.
+/// A tick of the monitor that lasts this long may be waiting for a lock, asleep or spinning.
 const STUCK_TICK: Duration = Duration::from_millis(10);
 /// A lock that this thread holds can stall the monitor for this long.
 const LONGEST_NAP: Duration = Duration::from_millis(160);
@@ -32,7 +32,8 @@ impl<H: Host> Machine<H> {
     /// Has the thread interrupted once it has computed for `grace`. Where no timer can be had,
     /// the monitor retakes the P instead.
     pub(crate) fn arm_timer(&self, grace: Duration) {
-        if !H::PAUSES {
+        // The thread of an M that has yet to start is somebody else's.
+        if !H::PAUSES || self.state().phase() == Phase::Asleep {
             return;
         }
         let mut timer = self.timer.lock().unwrap_or_else(PoisonError::into_inner);
@@ -119,7 +120,8 @@ impl<H: Host> Worker<H> {
     /// thousands like it, and a lock that the monitor needs is missed soon.
     fn stay_paused(&self) {
         let (sched, machine) = (&*self.sched, &*self.machine);
-        let (mut nap, mut suspect, mut last_beat) = (STUCK_TICK, None, 0);
+        // The tick that the monitor was last found in, and the CPU time that it had used by then.
+        let (mut nap, mut suspect) = (STUCK_TICK, None);
         while machine.is_paused() {
             // A freeze may be this task's own.
             if sched.frozen.load(Ordering::Relaxed) || sched.is_stopped() {
@@ -128,23 +130,23 @@ impl<H: Host> Worker<H> {
             machine
                 .gate
                 .wait(if suspect.is_some() { STUCK_TICK } else { nap });
-            let beat = sched.heartbeat.load(Ordering::Relaxed);
-            // On a busy machine a long tick more often means that the monitor waits for a CPU.
-            if suspect == Some(beat)
-                && sched
-                    .monitor
-                    .get()
-                    .is_some_and(|(_, thread)| thread.is_blocked())
-            {
-                return machine.release();
-            }
-            // One that outlasts the longest nap may be spinning on an allocator's lock.
-            if suspect.is_none() && nap == LONGEST_NAP && beat % 2 == 1 && beat == last_beat {
-                return machine.release();
-            }
-            last_beat = beat;
-            suspect = (beat % 2 == 1 && suspect.is_none()).then_some(beat);
             nap = (nap * 2).min(LONGEST_NAP);
+            let beat = sched.heartbeat.load(Ordering::Relaxed);
+            let Some((_, monitor)) = sched.monitor.get().filter(|_| beat % 2 == 1) else {
+                suspect = None;
+                continue;
+            };
+            let used = monitor.cpu_time().unwrap_or_default();
+            match suspect {
+                // On a busy machine a long tick more often means that the monitor waits for a CPU.
+                Some((tick, before)) if tick == beat => {
+                    if used >= before + STUCK_TICK || monitor.is_blocked() {
+                        return machine.release();
+                    }
+                }
+                Some(_) => suspect = None,
+                None => suspect = Some((beat, used)),
+            }
         }
     }
 }
@@ -223,10 +225,9 @@ impl<H: Host> Sched<H> {
     }
 
     fn resume_thread_among(&self, oldest: usize, mut lease: Lease) -> Option<Lease> {
-        while let Some(Preempted::Thread(machine)) = self.preempted.edit(|queue| {
-            let is_thread = |record: &Preempted<H>| matches!(record, Preempted::Thread(_));
-            queue.remove(queue.iter().take(oldest).position(is_thread)?)
-        }) {
+        let is_thread = |record: &Preempted<H>| matches!(record, Preempted::Thread(_));
+        while let Some(Preempted::Thread(machine)) = self.preempted.remove_first(oldest, is_thread)
+        {
             lease = self.resume(&machine, lease)?;
         }
         Some(lease)

@@ -2,13 +2,14 @@
 
 use crate::machine::{Mail, Phase, State};
 use crate::sched::Lists;
+use crate::understudy::Role;
 use crate::worker::Worker;
 use crate::{Entry, Host, Machine, Sched, lock};
+use gmp_park::shim::MutexGuard;
 use gmp_park::shim::atomic::Ordering;
-use gmp_park::shim::{MutexGuard, thread};
 use gmp_sysmon::os::OsThread;
 use std::ptr;
-use std::sync::{Arc, PoisonError};
+use std::sync::Arc;
 
 impl<H: Host> Sched<H> {
     /// Sends a P to the preferred M, a sleeping one, the watcher or a new one, in that order.
@@ -40,7 +41,7 @@ impl<H: Host> Sched<H> {
             drop(lists);
             sleeper.mail_came.notify_one();
         } else if self.may_start_thread(&lists) {
-            self.start_thread(lists, Some(mail));
+            self.start_thread(lists, Some(mail), None);
         } else {
             drop(lists);
             self.do_without_thread(mail);
@@ -53,19 +54,16 @@ impl<H: Host> Sched<H> {
         assert!(unread.is_none(), "an M was sent two Ps");
     }
 
-    fn may_start_thread(&self, lists: &Lists<H>) -> bool {
+    pub(crate) fn may_start_thread(&self, lists: &Lists<H>) -> bool {
         lists.threads() < self.max_threads && !lists.refused && self.host().may_start_thread()
     }
 
-    /// Starts an M that goes to sleep, unless one is idle already.
-    pub(crate) fn start_spare(&self) {
-        let lists = self.lists();
-        if !lists.has_idle_thread() && self.may_start_thread(&lists) {
-            self.start_thread(lists, None);
-        }
-    }
-
-    fn start_thread(&self, mut lists: MutexGuard<'_, Lists<H>>, mail: Option<Mail>) {
+    pub(crate) fn start_thread(
+        &self,
+        mut lists: MutexGuard<'_, Lists<H>>,
+        mail: Option<Mail>,
+        role: Option<Role<H>>,
+    ) {
         let machine = lists.vacant.pop().unwrap_or_else(|| {
             let frozen = self.frozen.load(Ordering::Relaxed);
             let machine = Arc::new(Machine::new(lists.machines.len(), frozen));
@@ -73,18 +71,18 @@ impl<H: Host> Sched<H> {
             machine
         });
         lists.threads_started += 1;
+        // Until the new thread runs, it is this one that could hold the P up.
+        machine.set_os_thread(OsThread::current());
         mail.into_iter().for_each(|mail| self.post(&machine, mail));
         drop(lists);
-        machine.detach();
+        machine.swap_joiner(None);
         let (sched, own) = (self.to_arc(), Arc::clone(&machine));
-        let builder = thread::Builder::new().name("gmp-worker".into());
-        match builder.spawn(move || Worker::new(sched, own).live()) {
-            Ok(handle) => {
-                *machine
-                    .handle
-                    .lock()
-                    .unwrap_or_else(PoisonError::into_inner) = Some(handle)
-            }
+        let live = move || {
+            own.set_os_thread(OsThread::current());
+            Worker::new(sched, own).live(role);
+        };
+        match H::spawn_thread(live) {
+            Ok(joiner) => _ = machine.swap_joiner(Some(joiner)),
             Err(_) => self.refused(&machine),
         }
     }
@@ -139,31 +137,25 @@ impl<H: Host> Sched<H> {
     }
 }
 
-impl<H: Host> Machine<H> {
-    /// Lets libc free the thread's stack once it has exited.
-    fn detach(&self) {
-        *self.handle.lock().unwrap_or_else(PoisonError::into_inner) = None;
-    }
-}
-
 impl<H: Host> Worker<H> {
-    fn live(self) {
+    fn live(self, role: Option<Role<H>>) {
         if H::prepare_thread(&self).is_err() {
             return self.sched.refused(&self.machine);
         }
         if H::PAUSES {
             gmp_sysmon::os::allow_interruptions();
         }
-        let own_thread = OsThread::current();
+        let own_thread = self.machine.os_thread();
         self.claim_state();
         let mut entry = Entry(&self);
         let mail = lock(&self.machine.mailbox).take();
         entry.accept(mail);
+        role.into_iter().for_each(|role| entry.understudy(role));
         while !self.exiting.get()
             && let Some(task) = entry.find_task()
         {
-            self.machine.set_os_thread(own_thread);
             H::run(&mut entry, task);
+            self.machine.set_os_thread(own_thread);
         }
         H::going_idle(&self);
         entry.hand_off();
@@ -172,7 +164,7 @@ impl<H: Host> Worker<H> {
         self.machine.set_state(State::new(Phase::Asleep, None));
         // After a stop, somebody may be about to join this thread.
         if !self.sched.is_stopped() {
-            self.machine.detach();
+            self.machine.swap_joiner(None);
         }
         self.sched.lists().vacant.push(Arc::clone(&self.machine));
         if self.sched.is_stopped() {

@@ -60,14 +60,13 @@ impl<H: Host> Sched<H> {
         }
     }
 
-    /// The idle Ps, or none if no thread can be had for one. The OS may then be asked again.
+    /// The idle Ps, or none if no thread can be had for one.
     fn usable_idle_procs(&self) -> usize {
         let mut lists = self.lists();
-        let may_start = !std::mem::take(&mut lists.refused) && lists.threads() < self.max_threads;
-        match may_start || lists.has_idle_thread() {
-            true => lists.idle.len(),
-            false => 0,
-        }
+        let usable = lists.has_idle_thread() || self.may_start_thread(&lists);
+        // The OS is asked again once in each tick.
+        lists.refused = false;
+        if usable { lists.idle.len() } else { 0 }
     }
 
     /// Makes up for a wake-up that found no thread, and for a watcher that has left.
@@ -153,13 +152,9 @@ impl<H: Host> Watched for Watching<'_, H> {
     }
 
     fn is_blocked(&self, id: usize) -> bool {
-        // An M that has been sent this P sleeps until it notices, which is no blocking call.
-        // A paused one never notices, and has to be released.
+        // A thread that has just paused is about to be collected, and is no blocking call.
         self.sched.proc(id).holder().is_some_and(|machine| {
-            matches!(
-                machine.state().phase(),
-                Phase::Running | Phase::Scheduling | Phase::Paused
-            ) && machine.os_thread().is_blocked()
+            machine.state().phase() != Phase::Pausing && machine.os_thread().is_blocked()
         })
     }
 
@@ -181,8 +176,8 @@ impl<H: Host> Watched for Watching<'_, H> {
                 machine.request(attention::PAUSE);
                 machine.arm_timer(Duration::ZERO);
             }
-            Action::Retake => sched.retake(id),
-            Action::StartSpare => sched.start_spare(),
+            Action::Retake => sched.retake(id, |lease| sched.hand_off(lease)),
+            Action::StartSpare => sched.start_understudy(id),
             Action::ReleasePaused => sched
                 .machines()
                 .iter()

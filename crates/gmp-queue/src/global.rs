@@ -57,6 +57,11 @@ impl<T> Global<T> {
         self.edit(VecDeque::pop_front)
     }
 
+    /// Takes the oldest task that `wanted` accepts, if one of the `depth` oldest does.
+    pub fn remove_first(&self, depth: usize, wanted: impl FnMut(&T) -> bool) -> Option<T> {
+        self.edit(|tasks| tasks.remove(tasks.iter().take(depth).position(wanted)?))
+    }
+
     /// Lends the tasks, oldest first, under the lock.
     pub fn edit<R>(&self, f: impl FnOnce(&mut VecDeque<T>) -> R) -> R {
         let mut tasks = self.tasks.lock().unwrap_or_else(PoisonError::into_inner);

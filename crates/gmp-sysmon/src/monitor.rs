@@ -8,6 +8,8 @@ const fn micros(count: u64) -> Duration {
 }
 
 const SHORTEST_TICK: Duration = micros(20);
+/// After a sleep, the ticks double from this.
+const FIRST_TICK: Duration = micros(125);
 const LONGEST_TICK: Duration = micros(1_000);
 /// Two of these bound the wait of a task on a quick P while another P is idle.
 const QUICK_TICK: Duration = micros(400);
@@ -19,9 +21,6 @@ const QUICK_STEP: Duration = Duration::from_nanos(250);
 const SHORT_CALL: Duration = micros(40);
 /// A blocked thread loses even a P that nobody wants, so that the monitor can sleep.
 const LONG_CALL: Duration = micros(10_000);
-
-/// A scheduler that is awake and gets nowhere for this long may be spinning on an allocator's lock.
-const SPINNING: Duration = micros(500_000);
 
 const URGENT_SLICE: Duration = micros(1_000);
 const SLICE: Duration = micros(5_000);
@@ -45,6 +44,8 @@ pub struct Monitor {
     tracks: Vec<Option<Track>>,
     last_tick: Duration,
     last_busy: Duration,
+    /// When it first saw a busy P since it last slept.
+    awake_at: Option<Duration>,
     last_retake: Duration,
     /// Slices in a row that were used up while fresh work waited.
     hogs: u32,
@@ -62,6 +63,8 @@ struct Track {
     is_resumed: bool,
     /// The thread's CPU time when it was told to pause.
     pause_at: Option<Duration>,
+    /// Its CPU time when it was found to be getting nowhere in the scheduler.
+    stalled_at: Option<Duration>,
 }
 
 /// One P in one tick.
@@ -96,6 +99,8 @@ impl Monitor {
                 continue;
             };
             self.last_busy = now;
+            // Work that comes to an idle scheduler may block at once.
+            next = next.min(FIRST_TICK.max(now - *self.awake_at.get_or_insert(now)));
             let look = Look {
                 watched,
                 backlog: &backlog,
@@ -125,7 +130,9 @@ impl Monitor {
                 next = next.min(QUICK_TICK);
             }
         }
-        (now - self.last_busy < LINGER).then_some(next.max(SHORTEST_TICK))
+        let lingers = now - self.last_busy < LINGER;
+        self.awake_at.take_if(|_| !lingers);
+        lingers.then_some(next.max(SHORTEST_TICK))
     }
 }
 
@@ -145,12 +152,14 @@ impl Track {
             resume_at: now,
             is_resumed: false,
             pause_at: None,
+            stalled_at: None,
         }
     }
 
     fn update(&mut self, sample: Sample, now: Duration) {
-        if sample.progress != self.last.progress {
-            self.progress_at = now;
+        // Another thread's count may happen to be the same.
+        if sample.progress != self.last.progress || sample.slices != self.last.slices {
+            (self.progress_at, self.stalled_at) = (now, None);
         }
         if sample.slices != self.last.slices {
             (self.slice_at, self.pause_at, self.is_resumed) = (now, None, false);
@@ -208,7 +217,7 @@ impl<W: Watched> Look<'_, W> {
     }
 
     /// Whether the thread sits in a call that should cost it the P.
-    fn is_stuck(&self, track: &Track, eager: bool) -> bool {
+    fn is_stuck(&self, track: &mut Track, eager: bool) -> bool {
         let stalled = self.now - track.progress_at;
         let due = stalled
             >= if self.is_wanted() {
@@ -219,8 +228,10 @@ impl<W: Watched> Look<'_, W> {
         let is_blocked = || self.watched.is_blocked(self.proc);
         match self.sample.mode {
             Mode::Scheduling => {
-                let waits = || stalled >= SPINNING || is_blocked();
-                if stalled >= LONG_CALL && self.backlog.preempted > 0 && waits() {
+                if stalled >= LONG_CALL
+                    && self.backlog.preempted > 0
+                    && (self.spins(track) || is_blocked())
+                {
                     self.act(Action::ReleasePaused);
                 }
                 false
@@ -228,6 +239,12 @@ impl<W: Watched> Look<'_, W> {
             Mode::Blocking if due => true,
             Mode::Blocking | Mode::Running => (due || eager && self.is_wanted()) && is_blocked(),
         }
+    }
+
+    /// Whether a stalled thread burns CPU time, as on a spin lock, and does not just wait for a CPU.
+    fn spins(&self, track: &mut Track) -> bool {
+        let used = self.watched.cpu_time(self.proc).unwrap_or_default();
+        used >= *track.stalled_at.get_or_insert(used) + LONG_CALL
     }
 
     /// Ends a slice that is over, and says whether that needs a retake.

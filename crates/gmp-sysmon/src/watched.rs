@@ -93,6 +93,6 @@ pub enum Action {
     Retake,
     /// It is likely to need another thread soon: have one ready.
     StartSpare,
-    /// It is blocked inside the scheduler, perhaps on a paused thread's lock: let those go on.
+    /// It is stuck inside the scheduler, perhaps on a paused thread's lock: let those go on.
     ReleasePaused,
 }

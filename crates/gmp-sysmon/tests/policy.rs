@@ -113,7 +113,23 @@ fn idle_procs() -> Backlog {
 #[test]
 fn a_blocked_thread_loses_a_wanted_p_after_one_tick() {
     let mut scene = Scene::new(queued(1), Backlog::default()).blocked();
-    assert_eq!(scene.until(Action::Retake, stuck), Some(MS));
+    assert_eq!(scene.until(Action::Retake, stuck), Some(MS / 8));
+}
+
+#[test]
+fn after_a_sleep_the_ticks_double_up_to_a_millisecond() {
+    let Scene(mut monitor, mut fake) = Scene::new(queued(0), Backlog::default());
+    for _ in 0..2 {
+        fake.sample = Some(queued(0));
+        let tick = |_| {
+            let pause = monitor.tick(&fake).unwrap();
+            fake.now += pause;
+            pause.as_micros()
+        };
+        assert_eq!([(); 6].map(tick), [125, 125, 250, 500, 1000, 1000]);
+        (fake.sample, fake.now) = (None, fake.now + 5 * MS);
+        assert_eq!(monitor.tick(&fake), None);
+    }
 }
 
 #[test]
@@ -189,7 +205,7 @@ fn a_spare_thread_is_started_only_in_a_burst_of_hand_offs() {
     let mut scene = Scene::new(queued(2), Backlog::default()).blocked();
     assert_eq!(
         scene.until(Action::StartSpare, stuck),
-        Some(MS + Duration::from_micros(20))
+        Some(MS / 8 + Duration::from_micros(20))
     );
 }
 
@@ -297,7 +313,8 @@ fn a_quick_p_that_keeps_even_one_task_waiting_shares_it() {
 }
 
 #[test]
-fn paused_threads_are_released_when_the_scheduler_itself_is_blocked() {
+fn paused_threads_are_released_when_the_scheduler_itself_sleeps_or_spins_and_not_when_it_waits_for_a_cpu()
+ {
     let scene = || {
         let sample = Sample {
             mode: Mode::Scheduling,
@@ -310,10 +327,12 @@ fn paused_threads_are_released_when_the_scheduler_itself_is_blocked() {
                 ..Backlog::default()
             },
         )
-        .blocked()
     };
-    assert_eq!(scene().until(Action::ReleasePaused, stuck), Some(10 * MS));
-    assert_eq!(scene().until(Action::Retake, stuck), None);
+    let release = Action::ReleasePaused;
+    assert_eq!(scene().blocked().until(release, stuck), Some(10 * MS));
+    assert_eq!(scene().until(release, computing), Some(20 * MS));
+    assert_eq!(scene().until(release, stuck), None);
+    assert_eq!(scene().blocked().until(Action::Retake, stuck), None);
 }
 
 #[test]
@@ -321,11 +340,11 @@ fn it_ticks_for_a_timer_and_sleeps_for_good_when_nothing_runs() {
     let Scene(mut monitor, mut fake) = Scene::new(
         queued(0),
         Backlog {
-            next_timer: Some(MS / 4),
+            next_timer: Some(MS / 10),
             ..idle_procs()
         },
     );
-    assert_eq!(monitor.tick(&fake), Some(MS / 4));
+    assert_eq!(monitor.tick(&fake), Some(MS / 10));
     fake.sample = None;
     fake.now += 5 * MS;
     assert_eq!(monitor.tick(&fake), None);

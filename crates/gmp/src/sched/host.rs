@@ -156,6 +156,11 @@ impl Host for Goroutines {
         }
     }
 
+    fn spawn_thread(work: impl FnOnce() + Send + 'static) -> io::Result<gmp_proc::Joiner> {
+        let thread = gmp_context::Carrier::spawn(c"gmp-worker", work)?;
+        Ok(Box::new(|| thread.join()))
+    }
+
     fn prepare_thread(worker: &Worker) -> io::Result<()> {
         let thread = (
             worker.sched().host().poller()?,

@@ -1,0 +1,84 @@
+//! A goroutine is paused while it holds a lock of the global allocator, which gmp itself then needs.
+#![cfg(all(target_os = "linux", not(loom)))]
+
+use gmp_sysmon::os::OsThread;
+use std::alloc::{GlobalAlloc, Layout, System};
+use std::cell::Cell;
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Duration;
+use std::{hint, thread};
+
+static LOCK: Mutex<()> = Mutex::new(());
+/// Waiters spin for the lock, and do not sleep.
+static SPINS: AtomicBool = AtomicBool::new(false);
+/// Only a thread's first call needs the lock, as when an allocator sets up a cache for it.
+static FIRST_ONLY: AtomicBool = AtomicBool::new(false);
+static CONTENDED: AtomicBool = AtomicBool::new(false);
+
+thread_local!(static KNOWN: Cell<bool> = const { Cell::new(false) });
+
+struct Locking;
+
+// SAFETY: it is the system's, after a wait.
+unsafe impl GlobalAlloc for Locking {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        if !(KNOWN.replace(true) && FIRST_ONLY.load(Relaxed)) {
+            while LOCK.try_lock().is_err() {
+                CONTENDED.store(true, Relaxed);
+                match SPINS.load(Relaxed) {
+                    true => hint::spin_loop(),
+                    false => drop(LOCK.lock()),
+                }
+            }
+        }
+        // SAFETY: the caller's promise.
+        unsafe { System.alloc(layout) }
+    }
+
+    unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
+        // SAFETY: the caller's promise.
+        unsafe { System.dealloc(block, layout) }
+    }
+}
+
+#[global_allocator]
+static ALLOCATOR: Locking = Locking;
+
+/// Computes with the lock held, beside a queued goroutine, until well after somebody has wanted it.
+fn hold_the_lock_past_a_slice() {
+    let (taken, was_taken) = gmp::chan::bounded(1);
+    // If gmp has no need of the lock, this has.
+    let queued = gmp::go(move || {
+        was_taken.recv().unwrap();
+        *thread::spawn(|| Box::new(7)).join().unwrap()
+    });
+    let held = LOCK.lock().unwrap();
+    CONTENDED.store(false, Relaxed);
+    taken.send(()).unwrap();
+    while !CONTENDED.load(Relaxed) {}
+    let used = || OsThread::current().cpu_time().unwrap();
+    let until = used() + Duration::from_millis(60);
+    while used() < until {
+        (0..100_000).for_each(|step| _ = hint::black_box(step));
+    }
+    drop(held);
+    assert_eq!(queued.join().unwrap(), 7);
+}
+
+#[test]
+fn it_is_released_whichever_of_gmps_threads_waits_and_however_it_waits() {
+    // A hang leaves no allocator to report it with.
+    // SAFETY: it takes no pointer.
+    unsafe { libc::alarm(120) };
+    for (first_only, spins) in [(true, false), (true, true), (false, false), (false, true)] {
+        FIRST_ONLY.store(first_only, Relaxed);
+        SPINS.store(spins, Relaxed);
+        let runtime = gmp::Runtime::builder().procs(1).build().unwrap();
+        // The monitor and the other helpers make their first calls.
+        runtime.run(|| gmp::sleep(Duration::from_millis(5)));
+        thread::sleep(Duration::from_millis(20));
+        runtime.run(hold_the_lock_past_a_slice);
+        assert!(runtime.stats().preemptions > 0);
+    }
+}
