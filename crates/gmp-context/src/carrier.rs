@@ -12,8 +12,8 @@ use gmp_stack::{Pool, Stack, StackSource, page_size};
 use crate::overflow::guarded_stack;
 use crate::pthread::{self, Pthread, StackSpec};
 
-/// As a `std` thread's.
-const STACK_SIZE: usize = 2 << 20;
+/// Two of these share a page table.
+const STACK_SIZE: usize = 1 << 20;
 /// libc's own data, and the first frames.
 const FIRST_PAGES: usize = 3;
 
@@ -21,7 +21,7 @@ const FIRST_PAGES: usize = 3;
 /// finish does that.
 static LAST_FINISHED: Mutex<Option<Carrier>> = Mutex::new(None);
 
-/// A thread on a stack from the shared pool. It is cheaper to start than one of `std`'s, and calls
+/// A thread on a stack of 1 MiB from the shared pool. It is cheaper to start than one of `std`'s, and calls
 /// the global allocator only once its work has begun. Dropping the handle lets it run on.
 ///
 /// ```

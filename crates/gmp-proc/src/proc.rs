@@ -1,10 +1,11 @@
 //! A P: the right to run tasks, with its local queue.
 
+use crate::understudy::Understudies;
 use crate::{Host, Machine};
 use gmp_park::shim::UnsafeCell;
 use gmp_queue::{Owner, Thief};
 use std::ptr;
-use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU8, AtomicU32, Ordering};
+use std::sync::atomic::{AtomicPtr, AtomicU8, AtomicU32, Ordering};
 
 /// A queue this long is worth sharing however quickly its owner switches.
 pub(crate) const LONG_QUEUE: usize = 32;
@@ -35,7 +36,7 @@ pub(crate) struct Proc<H: Host> {
     pub(crate) slices: Counter,
     pub(crate) resumes: Counter,
     pace: AtomicU8,
-    pub(crate) has_understudy: AtomicBool,
+    pub(crate) understudies: Understudies,
     holder: AtomicPtr<Machine<H>>,
     pub(crate) thief: Thief<H::Task>,
     pub(crate) data: H::PerProc,
@@ -54,7 +55,7 @@ impl<H: Host> Proc<H> {
             slices: Counter::default(),
             resumes: Counter::default(),
             pace: AtomicU8::new(Pace::Unknown as u8),
-            has_understudy: AtomicBool::new(false),
+            understudies: Understudies::default(),
             holder: AtomicPtr::new(ptr::null_mut()),
             data: H::PerProc::default(),
         }

@@ -2,7 +2,6 @@
 
 use crate::machine::{Mail, Phase, State};
 use crate::sched::Lists;
-use crate::understudy::Role;
 use crate::worker::Worker;
 use crate::{Entry, Host, Machine, Sched, lock};
 use gmp_park::shim::MutexGuard;
@@ -62,7 +61,7 @@ impl<H: Host> Sched<H> {
         &self,
         mut lists: MutexGuard<'_, Lists<H>>,
         mail: Option<Mail>,
-        role: Option<Role<H>>,
+        understudy_of: Option<usize>,
     ) {
         let machine = lists.vacant.pop().unwrap_or_else(|| {
             let frozen = self.frozen.load(Ordering::Relaxed);
@@ -79,7 +78,7 @@ impl<H: Host> Sched<H> {
         let (sched, own) = (self.to_arc(), Arc::clone(&machine));
         let live = move || {
             own.set_os_thread(OsThread::current());
-            Worker::new(sched, own).live(role);
+            Worker::new(sched, own).live(understudy_of);
         };
         match H::spawn_thread(live) {
             Ok(joiner) => _ = machine.swap_joiner(Some(joiner)),
@@ -138,7 +137,7 @@ impl<H: Host> Sched<H> {
 }
 
 impl<H: Host> Worker<H> {
-    fn live(self, role: Option<Role<H>>) {
+    fn live(self, understudy_of: Option<usize>) {
         if H::prepare_thread(&self).is_err() {
             return self.sched.refused(&self.machine);
         }
@@ -150,7 +149,9 @@ impl<H: Host> Worker<H> {
         let mut entry = Entry(&self);
         let mail = lock(&self.machine.mailbox).take();
         entry.accept(mail);
-        role.into_iter().for_each(|role| entry.understudy(role));
+        understudy_of
+            .into_iter()
+            .for_each(|proc| entry.understudy(proc));
         while !self.exiting.get()
             && let Some(task) = entry.find_task()
         {

@@ -1,43 +1,62 @@
 //! Keeping up with a burst of blocking calls.
 //!
 //! Each call needs a new thread. Started by the monitor, those come one after another, and each
-//! waits for a tick. So in a burst an M is started ahead as a P's understudy: it watches the P, takes
-//! it as soon as its holder blocks, and starts an understudy of its own. Each P then has its own
-//! chain, which ends when the P's work does or a task fails to block.
+//! waits for a tick. So in a burst Ms are started ahead, as a P's understudies. Each starts the next,
+//! watches the P, and takes it as soon as its holder blocks. Every P so has a chain of its own, which
+//! ends when the P's work does or a task fails to block.
 
 use crate::machine::Phase;
 use crate::proc::Proc;
 use crate::{Entry, Host, Sched};
-use std::sync::Arc;
 use std::sync::atomic::Ordering;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-/// Long enough for the holder to start its own understudy, and then a task.
+/// One watches while the next is starting.
+const MOST: usize = 2;
+/// Long enough for the understudy ahead to take the P and start a task.
 const PATIENCE: Duration = Duration::from_micros(300);
+/// Understudies that take longer may be stuck, or have been refused a thread, and no longer count.
+const TERM: Duration = Duration::from_millis(1);
 
-/// The place of a P's one understudy.
-pub(crate) struct Role<H: Host> {
-    sched: Arc<Sched<H>>,
-    proc: usize,
-}
+/// How many understudies a P has, and when the last was started. It is a hint, since retakes may race.
+#[derive(Default)]
+pub(crate) struct Understudies(Mutex<Option<(usize, Instant)>>);
 
-impl<H: Host> Drop for Role<H> {
-    fn drop(&mut self) {
-        let proc = self.sched.proc(self.proc);
-        proc.has_understudy.store(false, Ordering::Relaxed);
+impl Understudies {
+    fn lock(&self) -> MutexGuard<'_, Option<(usize, Instant)>> {
+        let mut record = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        record.take_if(|(count, started)| *count == 0 || started.elapsed() >= TERM);
+        record
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.lock().is_none()
+    }
+
+    fn try_join(&self) -> bool {
+        let mut record = self.lock();
+        let count = record.map_or(0, |(count, _)| count);
+        if count < MOST {
+            *record = Some((count + 1, Instant::now()));
+        }
+        count < MOST
+    }
+
+    fn leave(&self) {
+        self.lock().iter_mut().for_each(|(count, _)| *count -= 1);
     }
 }
 
 impl<H: Host> Sched<H> {
-    /// Starts an understudy for a P, unless it has one or an M is idle already.
+    /// Starts an understudy for a P, unless it has enough or an M is idle already.
     pub(crate) fn start_understudy(&self, proc: usize) {
         let lists = self.lists();
         if !lists.has_idle_thread()
             && self.may_start_thread(&lists)
-            && !self.proc(proc).has_understudy.swap(true, Ordering::Relaxed)
+            && self.proc(proc).understudies.try_join()
         {
-            let sched = self.to_arc();
-            self.start_thread(lists, None, Some(Role { sched, proc }));
+            self.start_thread(lists, None, Some(proc));
         }
     }
 
@@ -51,22 +70,27 @@ impl<H: Host> Sched<H> {
 }
 
 impl<H: Host> Entry<'_, H> {
-    /// For a new M with no P. It has one afterwards if the holder blocked in time.
-    pub(crate) fn understudy(&mut self, role: Role<H>) {
+    /// For a new M with no P. It has this one afterwards if its holder blocked in time.
+    pub(crate) fn understudy(&mut self, proc: usize) {
         let (worker, sched) = (self.0, &*self.0.sched);
-        let (proc, start) = (sched.proc(role.proc), Instant::now());
-        while self.held().is_none() && sched.backlog_of(proc) > 0 && start.elapsed() < PATIENCE {
+        let proc = sched.proc(proc);
+        if sched.backlog_of(proc) > MOST {
+            sched.start_understudy(proc.id);
+        }
+        let start = Instant::now();
+        while self.held().is_none() && sched.backlog_of(proc) > 0 {
             let is_blocked = proc.holder().is_some_and(|holder| {
                 holder.state().phase() == Phase::Running && holder.os_thread().is_blocked()
             });
             match is_blocked {
                 true => sched.retake(proc.id, |lease| worker.attach(lease)),
+                false if start.elapsed() >= PATIENCE => break,
                 // The holder may be waiting for this very core.
                 false => std::thread::yield_now(),
             }
         }
-        drop(role);
-        if self.held().is_some() && sched.backlog_of(proc) > 1 {
+        proc.understudies.leave();
+        if self.held().is_some() && sched.backlog_of(proc) > 1 && proc.understudies.is_empty() {
             sched.start_understudy(proc.id);
         }
     }

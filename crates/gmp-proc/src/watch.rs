@@ -152,10 +152,12 @@ impl<H: Host> Watched for Watching<'_, H> {
     }
 
     fn is_blocked(&self, id: usize) -> bool {
-        // A thread that has just paused is about to be collected, and is no blocking call.
-        self.sched.proc(id).holder().is_some_and(|machine| {
-            machine.state().phase() != Phase::Pausing && machine.os_thread().is_blocked()
-        })
+        // An understudy is asking the same. A thread that has just paused is about to be collected.
+        let proc = self.sched.proc(id);
+        proc.understudies.is_empty()
+            && proc.holder().is_some_and(|machine| {
+                machine.state().phase() != Phase::Pausing && machine.os_thread().is_blocked()
+            })
     }
 
     fn cpu_time(&self, id: usize) -> Option<Duration> {

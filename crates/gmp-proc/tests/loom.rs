@@ -140,20 +140,37 @@ fn park_against_ready() {
 }
 
 /// A task queues a child, starts a call, and on its return enters the scheduler to queue another.
+fn call_and_return(sched: &Sched<Jobs<false>>, done: &Count, retake: impl FnOnce()) {
+    let calling = Count::default();
+    let (signal, children) = (calling.clone(), [done.job(), done.job()]);
+    sched.submit(job(move |worker| {
+        let [before, after] = children;
+        worker.enter().unwrap().spawn(before);
+        worker.begin_blocking();
+        signal.add();
+        worker.enter().unwrap().spawn(after);
+    }));
+    calling.take(1);
+    retake();
+    done.take(2);
+}
+
 fn race_retake_with_return() {
     model::<false>(1, 2, |sched, done| {
-        let calling = Count::default();
-        let (signal, children) = (calling.clone(), [done.job(), done.job()]);
-        sched.submit(job(move |worker| {
-            let [before, after] = children;
-            worker.enter().unwrap().spawn(before);
-            worker.begin_blocking();
-            signal.add();
-            worker.enter().unwrap().spawn(after);
-        }));
-        calling.take(1);
-        sched.watched().act(0, Action::Retake);
-        done.take(2);
+        call_and_return(sched, done, || sched.watched().act(0, Action::Retake));
+    });
+}
+
+/// The monitor and an understudy may both come for the P.
+#[test]
+fn retake_against_retake() {
+    model::<false>(1, 1, |sched, done| {
+        call_and_return(sched, done, || {
+            let other = sched.to_arc();
+            let rival = loom::thread::spawn(move || other.watched().act(0, Action::Retake));
+            sched.watched().act(0, Action::Retake);
+            rival.join().unwrap();
+        });
     });
 }
 

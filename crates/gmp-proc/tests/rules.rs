@@ -351,6 +351,36 @@ fn a_task_that_lost_its_p_and_finds_none_uses_the_global_queue() {
     assert_eq!(rig.order(3), ["0", "returned", "child"]);
 }
 
+#[test]
+#[cfg(target_os = "linux")]
+fn an_understudy_takes_the_p_of_a_blocked_task_with_no_monitor() {
+    let rig = Rig::new(1);
+    let caller = rig.occupy();
+    caller.spawn(1);
+    eventually(|| rig.0.watched().is_blocked(0));
+    rig.0.watched().act(0, Action::StartSpare);
+    assert_eq!(rig.order(1), ["0"]);
+    assert_eq!((rig.0.stats().handoffs, rig.0.stats().threads), (1, 2));
+}
+
+#[test]
+fn understudies_leave_a_computing_task_its_p_and_their_chain_ends() {
+    let (rig, turn) = (Rig::new(1), Arc::new(AtomicUsize::new(0)));
+    let own = Arc::clone(&turn);
+    rig.0.submit(job(move |worker| {
+        (0..8).for_each(|name| worker.enter().unwrap().spawn(named(name)));
+        own.store(1, Ordering::Relaxed);
+        while own.load(Ordering::Relaxed) == 1 {}
+    }));
+    eventually(|| turn.load(Ordering::Relaxed) == 1);
+    rig.0.watched().act(0, Action::StartSpare);
+    thread::sleep(Duration::from_millis(50));
+    let stats = rig.0.stats();
+    turn.store(2, Ordering::Relaxed);
+    assert_eq!((stats.handoffs, stats.local_queues[0]), (0, 8));
+    assert!((2..8).contains(&stats.threads), "{stats:?}");
+}
+
 /// Submits one task at a time, after delays that sweep across the end of the M's spinning.
 fn submit_as_the_last_m_goes_to_sleep(rounds: usize) {
     let (rig, done) = (Rig::new(1), Arc::new(AtomicUsize::new(0)));
