@@ -86,13 +86,10 @@ impl<const PATIENCE: u8> Bias<PATIENCE> {
     /// unwinds, visits fail from then on.
     pub fn visit<R>(&self, f: impl FnOnce() -> R) -> Option<R> {
         // Acquire pairs with the releases below, which pass on what an earlier visitor saw.
-        match self.gate.swap(VISITED, Acquire) {
-            VISITED => return None,
-            ALONE if !self.evict() => {
-                self.gate.store(ALONE, Release);
-                return None;
-            }
-            _ => {}
+        let enter = |gate| (gate != VISITED).then_some(VISITED);
+        if self.gate.fetch_update(Acquire, Relaxed, enter).ok()? == ALONE && !self.evict() {
+            self.gate.store(ALONE, Release);
+            return None;
         }
         let result = f();
         self.gate.store(PATIENCE, Release);

@@ -3,9 +3,10 @@
 use crate::understudy::Understudies;
 use crate::{Host, Machine};
 use gmp_park::shim::UnsafeCell;
+use gmp_park::shim::atomic::AtomicPtr;
 use gmp_queue::{Owner, Thief};
 use std::ptr;
-use std::sync::atomic::{AtomicPtr, AtomicU8, AtomicU32, Ordering};
+use std::sync::atomic::{AtomicU8, AtomicU32, Ordering};
 
 /// A queue this long is worth sharing however quickly its owner switches.
 pub(crate) const LONG_QUEUE: usize = 32;
