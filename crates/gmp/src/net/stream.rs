@@ -1,8 +1,12 @@
 //! Reads and writes on TCP and Unix streams.
+//!
+//! The plain ones go through rustix, whose system calls are inline. libc's are cancellation points,
+//! which cost a few percent of a small message.
 
 use super::socket::{RECEIVE, SEND, Socket};
 use crate::io::perform;
 use gmp_netpoll::Direction;
+use rustix::net::{RecvFlags, SendFlags};
 use socket2::SockRef;
 use std::io::{self, ErrorKind, IoSlice, IoSliceMut};
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
@@ -48,17 +52,11 @@ impl<T: Stream> Socket<T> {
         }
     }
 
+    #[inline]
     pub(super) fn read(&self, buffer: &mut [u8]) -> io::Result<usize> {
+        let flags = RecvFlags::from_bits_retain(RECEIVE.cast_unsigned());
         self.transfer(Direction::Read, buffer.len(), |socket| {
-            // SAFETY: the kernel writes within `buffer`.
-            count(unsafe {
-                libc::recv(
-                    socket.as_raw_fd(),
-                    buffer.as_mut_ptr().cast(),
-                    buffer.len(),
-                    RECEIVE,
-                )
-            })
+            Ok(rustix::net::recv(socket, &mut *buffer, flags)?.0)
         })
     }
 
@@ -75,9 +73,11 @@ impl<T: Stream> Socket<T> {
         })
     }
 
+    #[inline]
     pub(super) fn write(&self, buffer: &[u8]) -> io::Result<usize> {
+        let flags = SendFlags::from_bits_retain(SEND.cast_unsigned());
         self.transfer(Direction::Write, buffer.len(), |socket| {
-            SockRef::from(socket).send_with_flags(buffer, SEND)
+            Ok(rustix::net::send(socket, buffer, flags)?)
         })
     }
 
