@@ -13,11 +13,13 @@ pub use gmp_netpoll::Closed;
 
 type FindPoller = fn() -> io::Result<Arc<Poller<Parker>>>;
 
-/// Starts an operation on a source. The checkpoint makes a descriptor that is always ready yield.
+/// Performs an operation on a source. The checkpoint makes a descriptor that is always ready yield.
+/// It comes last, so that a goroutine whose blocking call cost it its P still sends its answer at once.
 #[inline]
 pub(crate) fn perform<R>(operation: impl FnOnce(FindPoller) -> R) -> R {
+    let result = operation(crate::runtime::poller);
     Parker::checkpoint();
-    operation(crate::runtime::poller)
+    result
 }
 
 /// The deadline methods of a type, given how to get from `self` to its `Source`.
