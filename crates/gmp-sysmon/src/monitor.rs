@@ -1,20 +1,11 @@
 //! The policy.
 
-use crate::{Action, Backlog, Mode, Sample, Watched};
+use crate::cadence::Cadence;
+use crate::{Action, Backlog, Mode, Sample, Watched, micros};
 use std::time::Duration;
 
-const fn micros(count: u64) -> Duration {
-    Duration::from_micros(count)
-}
-
-const SHORTEST_TICK: Duration = micros(20);
-/// After a sleep, the ticks double from this.
-const FIRST_TICK: Duration = micros(125);
-const LONGEST_TICK: Duration = micros(1_000);
 /// Two of these bound the wait of a task on a quick P while another P is idle.
 const QUICK_TICK: Duration = micros(400);
-/// Waking the monitor costs a system call, so it lingers when the last P goes idle.
-const LINGER: Duration = micros(3_000);
 /// A P that takes longer for each step gains from sharing its work.
 const QUICK_STEP: Duration = Duration::from_nanos(250);
 /// A shorter declared call keeps its P.
@@ -43,10 +34,7 @@ const PAUSE_PATIENCE: Duration = micros(4_000);
 pub struct Monitor {
     tracks: Vec<Option<Track>>,
     last_tick: Duration,
-    last_busy: Duration,
-    /// When it first saw a busy P since it last slept.
-    awake_at: Option<Duration>,
-    last_retake: Duration,
+    cadence: Cadence,
     /// Slices in a row that were used up while fresh work waited.
     hogs: u32,
 }
@@ -89,18 +77,15 @@ impl Monitor {
         let now = watched.now();
         let elapsed = now - std::mem::replace(&mut self.last_tick, now);
         self.tracks.resize_with(watched.procs(), || None);
-        // Blocking calls come in bursts, so look often after one, and ever less often.
-        let calm = (now - self.last_retake) / 8;
+        let calm = self.cadence.calm(now);
         let eager = calm < SHORT_CALL;
-        let mut next = backlog.next_timer.unwrap_or(LONGEST_TICK).min(LONGEST_TICK);
+        let mut next = backlog.next_timer.unwrap_or(Duration::MAX);
         for (proc, slot) in self.tracks.iter_mut().enumerate() {
             let Some(sample) = watched.sample(proc) else {
                 *slot = None;
                 continue;
             };
-            self.last_busy = now;
-            // Work that comes to an idle scheduler may block at once.
-            next = next.min(FIRST_TICK.max(now - *self.awake_at.get_or_insert(now)));
+            self.cadence.note_busy(now);
             let look = Look {
                 watched,
                 backlog: &backlog,
@@ -117,8 +102,8 @@ impl Monitor {
                 if eager && sample.queued + backlog.global > 1 {
                     watched.act(proc, Action::StartSpare);
                 }
-                self.last_retake = now;
-                next = SHORTEST_TICK;
+                self.cadence.note_retake(now);
+                next = next.min(self.cadence.calm(now));
                 *slot = None;
             } else if look.is_wanted() {
                 next = next.min(if sample.mode == Mode::Blocking {
@@ -130,9 +115,7 @@ impl Monitor {
                 next = next.min(QUICK_TICK);
             }
         }
-        let lingers = now - self.last_busy < LINGER;
-        self.awake_at.take_if(|_| !lingers);
-        lingers.then_some(next.max(SHORTEST_TICK))
+        self.cadence.next_tick(now, next)
     }
 }
 

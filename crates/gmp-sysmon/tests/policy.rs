@@ -143,6 +143,22 @@ fn hand_offs_are_eager_while_they_keep_being_needed() {
 }
 
 #[test]
+fn a_stream_of_hand_offs_keeps_the_ticks_short_though_no_work_waits_and_a_lone_one_does_not() {
+    let tick_after = |calls: usize, quiet: Duration| {
+        let mut scene = Scene::new(queued(1), Backlog::default()).blocked();
+        for _ in 0..calls {
+            scene.1.now += MS;
+            scene.until(Action::Retake, stuck).unwrap();
+        }
+        (scene.1.sample, scene.1.now) = (None, scene.1.now + quiet);
+        scene.0.tick(&scene.1).unwrap().as_micros()
+    };
+    assert_eq!(tick_after(1, MS), 1000);
+    assert_eq!(tick_after(3, MS), 200);
+    assert_eq!(tick_after(3, 2 * MS), 250);
+}
+
+#[test]
 fn a_declared_call_keeps_its_p_only_while_it_is_short() {
     let sample = Sample {
         mode: Mode::Blocking,
