@@ -7,11 +7,12 @@
 use std::io;
 use std::ops::Range;
 use std::ptr::NonNull;
+use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use gmp_bias::Bias;
+use gmp_park::shim::atomic::AtomicBool;
 
 use crate::{Stack, os};
 

@@ -26,6 +26,8 @@ pub(super) enum Side {
     May,
     Rayon,
     Threads,
+    /// The system calls alone, with no scheduler
+    Bare,
 }
 
 impl Side {
@@ -38,6 +40,7 @@ impl Side {
             Side::May => "may",
             Side::Rayon => "rayon",
             Side::Threads => "threads",
+            Side::Bare => "bare",
         }
     }
 
@@ -78,7 +81,7 @@ impl Side {
                     .read();
                 commit.unwrap_or_else(|_| env!("CARGO_PKG_VERSION").into())
             }
-            Side::Threads => "std".into(),
+            Side::Threads | Side::Bare => "std".into(),
             _ => {
                 let library = self.label();
                 let id = cmd!(sh, "cargo pkgid {library}").read()?;

@@ -77,7 +77,7 @@ fn columns(run: &Run) -> Vec<Vec<Side>> {
     let sides = BTreeSet::from_iter(shown.map(|(&side, _)| side));
     let (guests, regulars): (Vec<_>, Vec<_>) = sides
         .into_iter()
-        .partition(|side| matches!(side, Side::Rayon | Side::Threads));
+        .partition(|side| matches!(side, Side::Rayon | Side::Threads | Side::Bare));
     let regulars = regulars.into_iter().map(|side| vec![side]);
     regulars
         .chain((!guests.is_empty()).then_some(guests))
