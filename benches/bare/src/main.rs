@@ -16,7 +16,9 @@ fn main() {
     job.start();
     let answer = match job.name {
         "block" => sum_over_threads(size, |_| block_thread().into()),
-        "echo" => sum_over_threads(procs, |index| echo((CONNECTIONS + index) / procs, size)),
+        "echo" => sum_over_threads(procs, move |index| {
+            echo((CONNECTIONS + index) / procs, size)
+        }),
         "http" => serve(job),
         _ => job.unsupported(),
     };

@@ -92,7 +92,14 @@ extern "C" fn run<F: FnOnce()>(start: *mut c_void) -> *mut c_void {
     let start = unsafe { Box::from_raw(start.cast::<Start<F>>()) };
     pthread::set_name(start.name);
     (start.work)();
-    let previous = lock(&LAST_FINISHED).replace(start.own);
-    previous.into_iter().for_each(Carrier::join);
-    std::ptr::null_mut()
+    loop {
+        // It takes the place only when it has nobody left to wait for, so that waits form no chain.
+        let mut last = lock(&LAST_FINISHED);
+        let Some(previous) = last.take() else {
+            *last = Some(start.own);
+            return std::ptr::null_mut();
+        };
+        drop(last);
+        previous.join();
+    }
 }

@@ -199,7 +199,9 @@ impl<H: Host> Entry<'_, H> {
             if !self.sleep() {
                 return None;
             }
-            if let Some(task) = self.0.sched.urgent.pop() {
+            if !self.0.machine.is_requested(attention::RESUME)
+                && let Some(task) = self.0.sched.urgent.pop()
+            {
                 self.stop_spinning();
                 return Some(task);
             }

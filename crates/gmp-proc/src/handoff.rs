@@ -4,7 +4,7 @@ use crate::idle::Patience;
 use crate::machine::{Mail, Phase, attention};
 use crate::proc::{Lease, Proc};
 use crate::sched::Preempted;
-use crate::{Entry, Event, Host, Machine, Sched};
+use crate::{Entry, Event, Host, Machine, Sched, Worker};
 use gmp_park::shim::atomic::{Ordering, fence};
 use gmp_queue::{CAPACITY, Global};
 use std::sync::Arc;
@@ -15,8 +15,8 @@ use std::time::Duration;
 pub(crate) const GRACE: Duration = Duration::from_micros(500);
 
 impl<H: Host> Sched<H> {
-    /// Takes a P from an M that is inside a task, and passes it to `then`.
-    pub(crate) fn retake(&self, id: usize, then: impl FnOnce(Lease)) {
+    /// Takes a P from an M that is inside a task, for `taker` or else to hand it on.
+    pub(crate) fn retake(&self, id: usize, taker: Option<&Worker<H>>) {
         let Some(machine) = self.proc(id).holder() else {
             return;
         };
@@ -34,13 +34,20 @@ impl<H: Host> Sched<H> {
             return;
         }
         machine.request(attention::CHECK);
+        if machine.take_requests(attention::RESUME) != 0 {
+            self.proc(id).owes_resume.store(true, Ordering::Relaxed);
+        }
+        // Before the host's code, so that the monitor sees it if the taker gets stuck there.
+        taker.inspect(|taker| taker.attach(Lease(id)));
         let (counter, event) = match overran {
             true => (&self.preemptions, Event::Preempt { proc: id }),
             false => (&self.handoffs, Event::Handoff { proc: id }),
         };
         counter.fetch_add(1, Ordering::Relaxed);
         self.host().observe(machine, event);
-        then(Lease(id));
+        if taker.is_none() {
+            self.hand_off(Lease(id));
+        }
         machine.arm_timer(GRACE);
     }
 

@@ -6,7 +6,7 @@ use gmp_park::shim::UnsafeCell;
 use gmp_park::shim::atomic::AtomicPtr;
 use gmp_queue::{Owner, Thief};
 use std::ptr;
-use std::sync::atomic::{AtomicU8, AtomicU32, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU32, Ordering};
 
 /// A queue this long is worth sharing however quickly its owner switches.
 pub(crate) const LONG_QUEUE: usize = 32;
@@ -37,6 +37,8 @@ pub(crate) struct Proc<H: Host> {
     pub(crate) slices: Counter,
     pub(crate) resumes: Counter,
     pace: AtomicU8,
+    /// Its last holder was asked to resume a preempted task, and blocked first.
+    pub(crate) owes_resume: AtomicBool,
     pub(crate) understudies: Understudies,
     holder: AtomicPtr<Machine<H>>,
     pub(crate) thief: Thief<H::Task>,
@@ -55,6 +57,7 @@ impl<H: Host> Proc<H> {
             queue: UnsafeCell::new(queue),
             slices: Counter::default(),
             resumes: Counter::default(),
+            owes_resume: AtomicBool::new(false),
             pace: AtomicU8::new(Pace::Unknown as u8),
             understudies: Understudies::default(),
             holder: AtomicPtr::new(ptr::null_mut()),

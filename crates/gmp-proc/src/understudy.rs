@@ -78,16 +78,19 @@ impl<H: Host> Entry<'_, H> {
             sched.start_understudy(proc.id);
         }
         let start = Instant::now();
-        while self.held().is_none() && sched.backlog_of(proc) > 0 {
-            let is_blocked = proc.holder().is_some_and(|holder| {
-                holder.state().phase() == Phase::Running && holder.os_thread().is_blocked()
-            });
-            match is_blocked {
-                true => sched.retake(proc.id, |lease| worker.attach(lease)),
-                false if start.elapsed() >= PATIENCE => break,
-                // The holder may be waiting for this very core.
-                false => std::thread::yield_now(),
+        while sched.backlog_of(proc) > 0 {
+            if proc.holder().is_some_and(|holder| {
+                let state = holder.state();
+                (state.phase(), state.proc()) == (Phase::Running, Some(proc.id))
+                    && holder.os_thread().is_blocked()
+            }) {
+                sched.retake(proc.id, Some(worker));
             }
+            if self.held().is_some() || start.elapsed() >= PATIENCE {
+                break;
+            }
+            // The holder may be waiting for this very core.
+            std::thread::yield_now();
         }
         proc.understudies.leave();
         if self.held().is_some() && sched.backlog_of(proc) > 1 && proc.understudies.is_empty() {

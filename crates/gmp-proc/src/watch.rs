@@ -178,7 +178,7 @@ impl<H: Host> Watched for Watching<'_, H> {
                 machine.request(attention::PAUSE);
                 machine.arm_timer(Duration::ZERO);
             }
-            Action::Retake => sched.retake(id, |lease| sched.hand_off(lease)),
+            Action::Retake => sched.retake(id, None),
             Action::StartSpare => sched.start_understudy(id),
             Action::ReleasePaused => sched
                 .machines()

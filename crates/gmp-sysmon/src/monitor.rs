@@ -49,6 +49,8 @@ struct Track {
     resume_at: Duration,
     /// Its slice began by resuming a preempted task.
     is_resumed: bool,
+    /// The next look is at another thread.
+    is_retaken: bool,
     /// The thread's CPU time when it was told to pause.
     pause_at: Option<Duration>,
     /// Its CPU time when it was found to be getting nowhere in the scheduler.
@@ -93,10 +95,12 @@ impl Monitor {
                 sample,
                 now,
             };
-            let track = slot.get_or_insert_with(|| Track::new(sample, now));
+            let before = slot.take_if(|track| track.is_retaken);
+            let track = slot.get_or_insert_with(|| Track::new(sample, now, before));
             look.share(track, elapsed);
             self.hogs = look.count_hogs(track, self.hogs);
             track.update(sample, now);
+            look.remember_preempted(track);
             if look.is_stuck(track, eager) || look.preempt(track, self.hogs) {
                 watched.act(proc, Action::Retake);
                 if eager && sample.queued + backlog.global > 1 {
@@ -104,7 +108,7 @@ impl Monitor {
                 }
                 self.cadence.note_retake(now);
                 next = next.min(self.cadence.calm(now));
-                *slot = None;
+                track.is_retaken = true;
             } else if look.is_wanted() {
                 next = next.min(if sample.mode == Mode::Blocking {
                     SHORT_CALL
@@ -120,20 +124,25 @@ impl Monitor {
 }
 
 impl Track {
-    fn new(last: Sample, now: Duration) -> Self {
+    /// The preempted tasks' wait carries over from `before`, or blocking calls could starve them.
+    fn new(last: Sample, now: Duration, before: Option<Self>) -> Self {
+        let (resume_at, resumes) =
+            before.map_or((now, last.resumes), |it| (it.resume_at, it.last.resumes));
         // Nothing is known to have waited before this first look.
         let last = Sample {
             queued: 0,
             in_ring: 0,
             quick: false,
+            resumes,
             ..last
         };
         Self {
             last,
             progress_at: now,
             slice_at: now,
-            resume_at: now,
+            resume_at,
             is_resumed: false,
+            is_retaken: false,
             pause_at: None,
             stalled_at: None,
         }
@@ -230,17 +239,21 @@ impl<W: Watched> Look<'_, W> {
         used >= *track.stalled_at.get_or_insert(used) + LONG_CALL
     }
 
+    /// Gives the preempted tasks a turn, once fresh work has kept the P from them for long.
+    fn remember_preempted(&self, track: &mut Track) {
+        if self.backlog.preempted == 0 {
+            track.resume_at = self.now;
+        }
+        if self.is_wanted() && self.now - track.resume_at >= PREEMPTED_PATIENCE {
+            self.act(Action::ResumePreempted);
+        }
+    }
+
     /// Ends a slice that is over, and says whether that needs a retake.
     fn preempt(&self, track: &mut Track, hogs: u32) -> bool {
         let backlog = self.backlog;
-        if backlog.preempted == 0 {
-            track.resume_at = self.now;
-        }
         if !self.is_wanted() {
             return false;
-        }
-        if self.now - track.resume_at >= PREEMPTED_PATIENCE {
-            self.act(Action::ResumePreempted);
         }
         let slice = if backlog.urgent > 0 {
             URGENT_SLICE

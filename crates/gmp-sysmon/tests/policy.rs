@@ -273,6 +273,17 @@ fn fresh_work_cannot_starve_the_preempted() {
 }
 
 #[test]
+fn nor_can_work_that_keeps_blocking() {
+    let backlog = Backlog {
+        preempted: 1,
+        ..Backlog::default()
+    };
+    let mut scene = Scene::new(queued(9), backlog).blocked();
+    let waited = scene.until(Action::ResumePreempted, stuck).unwrap();
+    assert_eq!(waited.as_millis(), 20);
+}
+
+#[test]
 fn the_preempted_cannot_starve_fresh_work_however_long_their_slices_are() {
     let backlog = Backlog {
         preempted: 1,

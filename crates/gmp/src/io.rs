@@ -1,6 +1,7 @@
 //! Waiting on descriptors other than [`net`](crate::net)'s sockets.
 
 use crate::Parker;
+use crate::sched::Current;
 use gmp_netpoll::{Direction, Poller, Source};
 use gmp_park::Park;
 use shared::{SharedRead, SharedWrite};
@@ -17,6 +18,10 @@ type FindPoller = fn() -> io::Result<Arc<Poller<Parker>>>;
 /// It comes last, so that a goroutine whose blocking call cost it its P still sends its answer at once.
 #[inline]
 pub(crate) fn perform<R>(operation: impl FnOnce(FindPoller) -> R) -> R {
+    // One that has outlived its runtime stops here, before it takes input from the living.
+    if Current::get().is_some_and(|current| current.sched().is_stopped()) {
+        Parker::checkpoint();
+    }
     let result = operation(crate::runtime::poller);
     Parker::checkpoint();
     result

@@ -4,8 +4,8 @@
 use gmp_sysmon::os::OsThread;
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 use std::{hint, thread};
 
@@ -47,15 +47,19 @@ static ALLOCATOR: Locking = Locking;
 
 /// Computes with the lock held, beside a queued goroutine, until well after somebody has wanted it.
 fn hold_the_lock_past_a_slice() {
-    let (taken, was_taken) = gmp::chan::bounded(1);
+    let taken = Arc::new(AtomicBool::new(false));
+    let was_taken = Arc::clone(&taken);
     // If gmp has no need of the lock, this has.
     let queued = gmp::go(move || {
-        was_taken.recv().unwrap();
+        while !was_taken.load(Relaxed) {
+            gmp::yield_now();
+        }
         *thread::spawn(|| Box::new(7)).join().unwrap()
     });
-    let held = LOCK.lock().unwrap();
     CONTENDED.store(false, Relaxed);
-    taken.send(()).unwrap();
+    // An allocator does not call gmp, so neither may this while it holds the lock.
+    let held = LOCK.lock().unwrap();
+    taken.store(true, Relaxed);
     while !CONTENDED.load(Relaxed) {}
     let used = || OsThread::current().cpu_time().unwrap();
     let until = used() + Duration::from_millis(60);
@@ -75,9 +79,12 @@ fn it_is_released_whichever_of_gmps_threads_waits_and_however_it_waits() {
         FIRST_ONLY.store(first_only, Relaxed);
         SPINS.store(spins, Relaxed);
         let runtime = gmp::Runtime::builder().procs(1).build().unwrap();
-        // The monitor and the other helpers make their first calls.
-        runtime.run(|| gmp::sleep(Duration::from_millis(5)));
-        thread::sleep(Duration::from_millis(20));
+        // The monitor makes its first calls, and needs no second thread to take an unwanted P.
+        runtime.run(|| {
+            while gmp::stats().handoffs == 0 {
+                thread::sleep(Duration::from_millis(30));
+            }
+        });
         runtime.run(hold_the_lock_past_a_slice);
         assert!(runtime.stats().preemptions > 0);
     }

@@ -43,7 +43,7 @@ fn setting(run: &Run) -> String {
     let versions = run
         .versions
         .iter()
-        .filter(|&(side, _)| !matches!(side, Side::OldKernel | Side::Threads));
+        .filter(|&(side, _)| !matches!(side, Side::OldKernel | Side::Threads | Side::Bare));
     let versions = versions.map(|(side, version)| {
         format!(
             "{} {}",

@@ -14,6 +14,9 @@ use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 /// `IOV_MAX` on Linux, macOS and the BSDs.
 const MAX_SLICES: usize = 1024;
 
+/// macOS refuses a transfer of 2 GiB. This much is not taken for a short one.
+const MAX_BYTES: usize = 1 << 30;
+
 pub(super) trait Stream: AsFd + AsRawFd + From<OwnedFd> {
     /// Whether a short transfer shows that the next would block.
     const SHORT_MEANS_EXHAUSTED: bool;
@@ -55,8 +58,9 @@ impl<T: Stream> Socket<T> {
     #[inline]
     pub(super) fn read(&self, buffer: &mut [u8]) -> io::Result<usize> {
         let flags = RecvFlags::from_bits_retain(RECEIVE.cast_unsigned());
-        self.transfer(Direction::Read, buffer.len(), |socket| {
-            Ok(rustix::net::recv(socket, &mut *buffer, flags)?.0)
+        let wanted = buffer.len().min(MAX_BYTES);
+        self.transfer(Direction::Read, wanted, |socket| {
+            Ok(rustix::net::recv(socket, &mut buffer[..wanted], flags)?.0)
         })
     }
 
@@ -76,8 +80,9 @@ impl<T: Stream> Socket<T> {
     #[inline]
     pub(super) fn write(&self, buffer: &[u8]) -> io::Result<usize> {
         let flags = SendFlags::from_bits_retain(SEND.cast_unsigned());
-        self.transfer(Direction::Write, buffer.len(), |socket| {
-            Ok(rustix::net::send(socket, buffer, flags)?)
+        let wanted = buffer.len().min(MAX_BYTES);
+        self.transfer(Direction::Write, wanted, |socket| {
+            Ok(rustix::net::send(socket, &buffer[..wanted], flags)?)
         })
     }
 

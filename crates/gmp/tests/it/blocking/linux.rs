@@ -33,6 +33,28 @@ fn the_threads_of_a_burst_of_blocking_calls_exit_within_ten_seconds() {
 }
 
 #[test]
+fn a_paused_lock_holder_resumes_before_everybody_who_wants_the_lock_has_a_thread() {
+    isolated(|| {
+        let (runtime, count) = (runtime(1), scaled(6_000, 2_000));
+        let (sum, wanted) = (std::sync::Mutex::new(0), Flag::default());
+        let add = || {
+            wanted.set();
+            *sum.lock().unwrap() += 1;
+        };
+        runtime.run(|| {
+            gmp::scope(|scope| {
+                let _held = sum.lock().unwrap();
+                (0..count).for_each(|_| _ = scope.go(add));
+                wanted.spin();
+            });
+        });
+        assert_eq!(sum.into_inner().unwrap(), count);
+        let stats = runtime.stats();
+        assert!(stats.threads_started < count as u64 * 3 / 4, "{stats}");
+    });
+}
+
+#[test]
 fn when_the_system_refuses_a_thread_work_waits_until_it_relents() {
     isolated(|| {
         let (runtime, release, started) = (runtime(1), Flag::default(), Count::default());

@@ -124,6 +124,29 @@ fn a_socket_outlives_its_runtime_and_gives_nothing_to_an_abandoned_reader() {
 }
 
 #[test]
+fn a_goroutine_that_returns_from_a_call_after_its_runtimes_drop_reads_nothing() {
+    use crate::support::{Flag, eventually};
+    let ((stream, mut peer), first) = (pair(), runtime(1));
+    let (doomed, calling, dropped) = (
+        stream.try_clone().unwrap(),
+        Flag::default(),
+        Flag::default(),
+    );
+    let flags = (calling.clone(), dropped.clone());
+    peer.write_all(&[1, 2]).unwrap();
+    first.go(move || {
+        flags.0.set();
+        flags.1.block();
+        read_byte(doomed)
+    });
+    eventually(|| calling.is_set());
+    drop(first);
+    dropped.set();
+    std::thread::sleep(std::time::Duration::from_millis(100));
+    assert_eq!(read_byte(&stream).unwrap(), 1);
+}
+
+#[test]
 fn an_abandoned_reader_does_not_swallow_another_runtimes_event() {
     on(1, || {
         let ((stream, mut peer), other) = (pair(), runtime(1));
