@@ -12,8 +12,8 @@ use std::sync::atomic::Ordering;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-/// One watches while the next is starting.
-const MOST: usize = 2;
+/// One takes the P, one watches, and one is starting.
+const MOST: usize = 3;
 /// Long enough for the understudy ahead to take the P and start a task.
 const PATIENCE: Duration = Duration::from_micros(300);
 /// Understudies that take longer may be stuck, or have been refused a thread, and no longer count.

@@ -10,6 +10,8 @@ const QUICK_TICK: Duration = micros(400);
 const QUICK_STEP: Duration = Duration::from_nanos(250);
 /// A shorter declared call keeps its P.
 const SHORT_CALL: Duration = micros(40);
+/// When more tasks wait behind one that has blocked, the next may well do the same.
+const CROWD: usize = 8;
 /// A blocked thread loses even a P that nobody wants, so that the monitor can sleep.
 const LONG_CALL: Duration = micros(10_000);
 
@@ -103,7 +105,7 @@ impl Monitor {
             look.remember_preempted(track);
             if look.is_stuck(track, eager) || look.preempt(track, self.hogs) {
                 watched.act(proc, Action::Retake);
-                if eager && sample.queued + backlog.global > 1 {
+                if sample.queued + backlog.global > if eager { 1 } else { CROWD } {
                     watched.act(proc, Action::StartSpare);
                 }
                 self.cadence.note_retake(now);

@@ -217,12 +217,14 @@ fn the_slice_grows_while_every_task_uses_it_up_and_is_short_again_after_a_quick_
 }
 
 #[test]
-fn a_spare_thread_is_started_only_in_a_burst_of_hand_offs() {
-    let mut scene = Scene::new(queued(2), Backlog::default()).blocked();
-    assert_eq!(
-        scene.until(Action::StartSpare, stuck),
-        Some(MS / 8 + Duration::from_micros(20))
-    );
+fn a_spare_thread_is_started_only_in_a_burst_of_hand_offs_or_for_a_crowd() {
+    let wait = |tasks| {
+        let mut scene = Scene::new(queued(tasks), Backlog::default()).blocked();
+        scene.until(Action::StartSpare, stuck)
+    };
+    assert_eq!(wait(1), None);
+    assert_eq!(wait(2), Some(MS / 8 + Duration::from_micros(20)));
+    assert_eq!(wait(9), Some(MS / 8));
 }
 
 #[test]
