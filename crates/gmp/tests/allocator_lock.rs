@@ -60,7 +60,9 @@ fn hold_the_lock_past_a_slice() {
     // An allocator does not call gmp, so neither may this while it holds the lock.
     let held = LOCK.lock().unwrap();
     taken.store(true, Relaxed);
-    while !CONTENDED.load(Relaxed) {}
+    while !CONTENDED.load(Relaxed) {
+        hint::spin_loop();
+    }
     let used = || OsThread::current().cpu_time().unwrap();
     let until = used() + Duration::from_millis(60);
     while used() < until {
