@@ -15,11 +15,8 @@ use std::time::Duration;
 pub(crate) const GRACE: Duration = Duration::from_micros(500);
 
 impl<H: Host> Sched<H> {
-    /// Takes a P from an M that is inside a task, for `taker` or else to hand it on.
-    pub(crate) fn retake(&self, id: usize, taker: Option<&Worker<H>>) {
-        let Some(machine) = self.proc(id).holder() else {
-            return;
-        };
+    /// Takes a P from `machine`, if that has it and is inside a task, for `taker` or else to hand it on.
+    pub(crate) fn retake(&self, id: usize, machine: &Machine<H>, taker: Option<&Worker<H>>) {
         // A task whose slice ran out just before it blocked counts as blocked.
         let overran = machine.is_requested(attention::PAUSE)
             && machine.blocking_at.load(Ordering::Relaxed) != machine.progress()
@@ -34,9 +31,6 @@ impl<H: Host> Sched<H> {
             return;
         }
         machine.request(attention::CHECK);
-        if machine.take_requests(attention::RESUME) != 0 {
-            self.proc(id).owes_resume.store(true, Ordering::Relaxed);
-        }
         // Before the host's code, so that the monitor sees it if the taker gets stuck there.
         taker.inspect(|taker| taker.attach(Lease(id)));
         let (counter, event) = match overran {

@@ -200,6 +200,7 @@ impl<H: Host> Sched<H> {
             return Some(lease);
         }
         machine.take_requests(attention::YIELD | attention::PAUSE | attention::RESUME);
+        proc.owes_resume.store(false, Ordering::Relaxed);
         proc.resumes.bump();
         proc.set_holder(Some(machine));
         let resumed = machine.update_state(|state| {
@@ -239,6 +240,7 @@ impl<H: Host> Entry<'_, H> {
     pub(crate) fn resume_preempted(&mut self) -> Option<H::Task> {
         loop {
             let (proc, _) = self.held()?;
+            proc.owes_resume.store(false, Ordering::Relaxed);
             match self.0.sched.preempted.pop()? {
                 Preempted::Task(task) => {
                     proc.resumes.bump();

@@ -37,7 +37,7 @@ pub(crate) struct Proc<H: Host> {
     pub(crate) slices: Counter,
     pub(crate) resumes: Counter,
     pace: AtomicU8,
-    /// Its last holder was asked to resume a preempted task, and blocked first.
+    /// A preempted task is due a turn. Each new holder is told, since the last may have blocked first.
     pub(crate) owes_resume: AtomicBool,
     pub(crate) understudies: Understudies,
     holder: AtomicPtr<Machine<H>>,

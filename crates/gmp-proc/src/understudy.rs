@@ -79,12 +79,12 @@ impl<H: Host> Entry<'_, H> {
         }
         let start = Instant::now();
         while sched.backlog_of(proc) > 0 {
-            if proc.holder().is_some_and(|holder| {
-                let state = holder.state();
-                (state.phase(), state.proc()) == (Phase::Running, Some(proc.id))
-                    && holder.os_thread().is_blocked()
-            }) {
-                sched.retake(proc.id, Some(worker));
+            if let Some(holder) = proc.holder()
+                && let state = holder.state()
+                && (state.phase(), state.proc()) == (Phase::Running, Some(proc.id))
+                && holder.os_thread().is_blocked()
+            {
+                sched.retake(proc.id, holder, Some(worker));
             }
             if self.held().is_some() || start.elapsed() >= PATIENCE {
                 break;

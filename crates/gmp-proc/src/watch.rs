@@ -172,13 +172,16 @@ impl<H: Host> Watched for Watching<'_, H> {
                 proc.set_pace(Pace::Shared);
                 sched.wake_if_work(None);
             }
-            Action::ResumePreempted => machine.request(attention::RESUME),
+            Action::ResumePreempted => {
+                proc.owes_resume.store(true, Ordering::Relaxed);
+                machine.request(attention::RESUME);
+            }
             Action::AskToYield => machine.request(attention::YIELD),
             Action::Pause => {
                 machine.request(attention::PAUSE);
                 machine.arm_timer(Duration::ZERO);
             }
-            Action::Retake => sched.retake(id, None),
+            Action::Retake => sched.retake(id, machine, None),
             Action::StartSpare => sched.start_understudy(id),
             Action::ReleasePaused => sched
                 .machines()

@@ -165,7 +165,7 @@ impl<H: Host> Worker<H> {
         let proc = self.sched.proc(lease.0);
         self.machine
             .take_requests(attention::YIELD | attention::PAUSE | attention::RESUME);
-        if proc.owes_resume.swap(false, Ordering::Relaxed) {
+        if proc.owes_resume.load(Ordering::Relaxed) {
             self.machine.request(attention::RESUME);
         }
         proc.set_holder(Some(&self.machine));

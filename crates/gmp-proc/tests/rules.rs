@@ -353,6 +353,18 @@ fn a_task_that_lost_its_p_and_finds_none_uses_the_global_queue() {
 }
 
 #[test]
+fn a_preempted_tasks_turn_survives_a_retake() {
+    let rig = Rig::new(1);
+    let (caller, watched) = (rig.occupy(), rig.0.watched());
+    watched.act(0, Action::AskToYield);
+    assert!(caller.enter(|entry| entry.preempt(named("preempted")).is_none()));
+    caller.spawn(2);
+    watched.act(0, Action::ResumePreempted);
+    watched.act(0, Action::Retake);
+    assert_eq!(rig.order(3), ["preempted", "0", "1"]);
+}
+
+#[test]
 #[cfg(target_os = "linux")]
 fn an_understudy_takes_the_p_of_a_blocked_task_with_no_monitor() {
     let rig = Rig::new(1);

@@ -103,9 +103,10 @@ impl Monitor {
             self.hogs = look.count_hogs(track, self.hogs);
             track.update(sample, now);
             look.remember_preempted(track);
-            if look.is_stuck(track, eager) || look.preempt(track, self.hogs) {
+            let is_stuck = look.is_stuck(track, eager);
+            if is_stuck || look.preempt(track, self.hogs) {
                 watched.act(proc, Action::Retake);
-                if sample.queued + backlog.global > if eager { 1 } else { CROWD } {
+                if is_stuck && look.fresh_work() > if eager { 1 } else { CROWD } {
                     watched.act(proc, Action::StartSpare);
                 }
                 self.cadence.note_retake(now);
@@ -171,8 +172,12 @@ impl<W: Watched> Look<'_, W> {
         self.watched.act(self.proc, action);
     }
 
+    fn fresh_work(&self) -> usize {
+        self.sample.queued + self.backlog.global + self.backlog.urgent
+    }
+
     fn has_fresh_work(&self) -> bool {
-        self.sample.queued + self.backlog.global + self.backlog.urgent > 0
+        self.fresh_work() > 0
     }
 
     /// Whether something waits that no idle P can take.

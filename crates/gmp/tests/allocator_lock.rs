@@ -4,8 +4,8 @@
 use gmp_sysmon::os::OsThread;
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Arc, Mutex};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, RwLock};
 use std::time::Duration;
 use std::{hint, thread};
 
@@ -72,6 +72,29 @@ fn hold_the_lock_past_a_slice() {
     assert_eq!(queued.join().unwrap(), 7);
 }
 
+/// Runs `f` once the monitor is at work and every other M is tied up, so that its P needs a new one.
+fn with_no_idle_thread(f: fn()) {
+    let (tied_up, gate) = (AtomicUsize::new(0), RwLock::new(()));
+    gmp::scope(|scope| {
+        let _shut = gate.write().unwrap();
+        let mut count = 0;
+        while count == 0 || gmp::stats().threads > count + 1 {
+            scope.go(|| {
+                tied_up.fetch_add(1, Relaxed);
+                drop(gate.read());
+            });
+            count += 1;
+            while tied_up.load(Relaxed) < count {
+                gmp::yield_now();
+            }
+        }
+        let started = gmp::stats().threads_started;
+        f();
+        // Otherwise it is the monitor that waits, until the P is no longer wanted.
+        assert!(gmp::stats().threads_started > started || !FIRST_ONLY.load(Relaxed));
+    });
+}
+
 #[test]
 fn it_is_released_whichever_of_gmps_threads_waits_and_however_it_waits() {
     // A hang leaves no allocator to report it with.
@@ -81,13 +104,7 @@ fn it_is_released_whichever_of_gmps_threads_waits_and_however_it_waits() {
         FIRST_ONLY.store(first_only, Relaxed);
         SPINS.store(spins, Relaxed);
         let runtime = gmp::Runtime::builder().procs(1).build().unwrap();
-        // The monitor makes its first calls, and needs no second thread to take an unwanted P.
-        runtime.run(|| {
-            while gmp::stats().handoffs == 0 {
-                thread::sleep(Duration::from_millis(30));
-            }
-        });
-        runtime.run(hold_the_lock_past_a_slice);
+        runtime.run(|| with_no_idle_thread(hold_the_lock_past_a_slice));
         assert!(runtime.stats().preemptions > 0);
     }
 }

@@ -36,21 +36,25 @@ fn the_threads_of_a_burst_of_blocking_calls_exit_within_ten_seconds() {
 fn a_paused_lock_holder_resumes_before_everybody_who_wants_the_lock_has_a_thread() {
     isolated(|| {
         let (runtime, count) = (runtime(1), scaled(6_000, 2_000));
-        let (sum, wanted) = (std::sync::Mutex::new(0), Flag::default());
+        let (sum, taken, wanted) = (std::sync::Mutex::new(0), Flag::default(), Flag::default());
         let add = || {
+            while !taken.is_set() {
+                gmp::yield_now();
+            }
             wanted.set();
             *sum.lock().unwrap() += 1;
         };
         runtime.run(|| {
             gmp::scope(|scope| {
-                let _held = sum.lock().unwrap();
                 (0..count).for_each(|_| _ = scope.go(add));
+                let _held = sum.lock().unwrap();
+                taken.set();
                 wanted.spin();
             });
         });
         assert_eq!(sum.into_inner().unwrap(), count);
         let stats = runtime.stats();
-        assert!(stats.threads_started < count as u64 * 3 / 4, "{stats}");
+        assert!(stats.threads_started < count as u64 / 2, "{stats}");
     });
 }
 
