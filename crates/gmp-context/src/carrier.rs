@@ -5,10 +5,11 @@
 
 use std::ffi::{CStr, c_void};
 use std::io;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use gmp_stack::{Pool, Stack, StackSource, page_size};
 
+use crate::lock;
 use crate::overflow::guarded_stack;
 use crate::pthread::{self, Pthread, StackSpec};
 
@@ -37,10 +38,6 @@ struct Start<F> {
     name: &'static CStr,
     work: F,
     own: Carrier,
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Carrier {

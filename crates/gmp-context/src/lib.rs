@@ -30,6 +30,12 @@ pub use life::{create, create_in, retire};
 pub use overflow::{ThreadGuard, prepare_thread};
 pub use thread_tls::ThreadTls;
 
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
 /// Stops the process, where going on would be unsound and nobody can be told.
 #[cold]
 fn fatal(message: impl std::fmt::Display) -> ! {

@@ -13,7 +13,7 @@ use gmp_stack::{Latch, Request, Stack, keeping_errno, page_size};
 use crate::backend::{Backend, Visit};
 use crate::header::{Blueprint, Life, Raw, frame_address};
 use crate::pthread::{self, Pthread, StackSpec};
-use crate::{OsTid, prepare_thread};
+use crate::{OsTid, lock, prepare_thread};
 
 /// Holds one message for one receiver. It does not use `std::thread::park`, whose token belongs to
 /// the code in the context.
@@ -32,12 +32,12 @@ impl<T> Mailbox<T> {
 
     /// Takes an `Arc`, because the receiver may be gone before this returns.
     fn put(self: Arc<Self>, message: T) {
-        *self.slot.lock().unwrap_or_else(PoisonError::into_inner) = Some(message);
+        *lock(&self.slot) = Some(message);
         self.filled.notify_one();
     }
 
     fn take(&self) -> T {
-        let mut slot = self.slot.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut slot = lock(&self.slot);
         loop {
             match slot.take() {
                 Some(message) => return message,

@@ -13,4 +13,4 @@ mod sys;
 
 pub use poller::{PollGuard, Poller, Wait};
 pub use readiness::Direction;
-pub use source::{Closed, Source};
+pub use source::{Closed, LARGEST_TRANSFER, Source};

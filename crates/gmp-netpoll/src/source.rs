@@ -9,8 +9,9 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 use std::{error, fmt, io};
 
-/// The kernel cuts a transfer at about 2 GiB, whatever room there is.
-const LARGEST_TRANSFER: usize = 1 << 30;
+/// A transfer of this many bytes never counts as short. At about 2 GiB, Linux cuts one whatever room
+/// there is, and macOS refuses it.
+pub const LARGEST_TRANSFER: usize = 1 << 30;
 
 /// The cause inside the [`NotConnected`](io::ErrorKind::NotConnected) error of an operation on a
 /// closed source.

@@ -5,7 +5,7 @@
 
 use super::socket::{RECEIVE, SEND, Socket};
 use crate::io::perform;
-use gmp_netpoll::Direction;
+use gmp_netpoll::{Direction, LARGEST_TRANSFER};
 use rustix::net::{RecvFlags, SendFlags};
 use socket2::SockRef;
 use std::io::{self, ErrorKind, IoSlice, IoSliceMut};
@@ -13,9 +13,6 @@ use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 
 /// `IOV_MAX` on Linux, macOS and the BSDs.
 const MAX_SLICES: usize = 1024;
-
-/// macOS refuses a transfer of 2 GiB. This much is not taken for a short one.
-const MAX_BYTES: usize = 1 << 30;
 
 pub(super) trait Stream: AsFd + AsRawFd + From<OwnedFd> {
     /// Whether a short transfer shows that the next would block.
@@ -58,7 +55,7 @@ impl<T: Stream> Socket<T> {
     #[inline]
     pub(super) fn read(&self, buffer: &mut [u8]) -> io::Result<usize> {
         let flags = RecvFlags::from_bits_retain(RECEIVE.cast_unsigned());
-        let wanted = buffer.len().min(MAX_BYTES);
+        let wanted = buffer.len().min(LARGEST_TRANSFER);
         self.transfer(Direction::Read, wanted, |socket| {
             Ok(rustix::net::recv(socket, &mut buffer[..wanted], flags)?.0)
         })
@@ -80,7 +77,7 @@ impl<T: Stream> Socket<T> {
     #[inline]
     pub(super) fn write(&self, buffer: &[u8]) -> io::Result<usize> {
         let flags = SendFlags::from_bits_retain(SEND.cast_unsigned());
-        let wanted = buffer.len().min(MAX_BYTES);
+        let wanted = buffer.len().min(LARGEST_TRANSFER);
         self.transfer(Direction::Write, wanted, |socket| {
             Ok(rustix::net::send(socket, &buffer[..wanted], flags)?)
         })
